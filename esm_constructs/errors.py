@@ -1,0 +1,68 @@
+"""The errors that mean "the input is wrong".
+
+A handler that fails is not among them: that is an outcome, and the runtime records it. Any other
+exception that escapes this package is a bug in it.
+"""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterable
+
+
+class EsmError(Exception):
+    """Base of every error below. Its message is complete without a traceback."""
+
+
+class InvalidMapping(EsmError, ValueError):
+    """AWS would refuse this mapping, or the queue behind it. `rule` names the check."""
+
+    def __init__(self, message: str, rule: str) -> None:
+        super().__init__(message, rule)
+        self.rule = rule
+
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
+class InvalidInput(EsmError, ValueError):
+    """An argument or a file cannot be used as given."""
+
+
+class TemplateError(InvalidInput):
+    """A template or a CDK app cannot be read, or lacks a value that is needed."""
+
+
+class UnknownName(EsmError, LookupError):
+    """A name matches nothing, or more than one thing."""
+
+
+class ServiceError(EsmError, ValueError):
+    """An embedded service refused a request, as AWS would. `code` is AWS's error code."""
+
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(code, message)
+        self.code = code
+        self.message = message
+
+    def __str__(self) -> str:
+        return f"{self.message} ({self.code})"
+
+
+class BadHandler(EsmError):
+    """A function's code cannot be found or imported."""
+
+
+class Unsupported(EsmError):
+    """The runtime does not execute this setting or call, and will not pretend to."""
+
+
+class NeverIdle(EsmError):
+    """A run would go on for ever: nothing ends these retries."""
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    """A sentence, with a leading space, that offers the choices nearest to `word`; or nothing."""
+    folded = {choice.lower(): choice for choice in choices}
+    near = difflib.get_close_matches(word.lower(), folded, n=3, cutoff=0.7)
+    return f" Did you mean {' or '.join(folded[name] for name in near)}?" if near else ""

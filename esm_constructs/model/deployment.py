@@ -1,0 +1,71 @@
+"""Everything that one template or CDK app deploys, and the links between its resources."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from esm_constructs.model.arn import Arn, differ
+from esm_constructs.model.resource import Resource
+from esm_constructs.model.unknown import CannotTell, known, show
+
+R = TypeVar("R", bound=Resource)
+
+
+class Deployment:
+    """Filled by the template reader, and only read after that."""
+
+    def __init__(self) -> None:
+        self.resources: list[Resource] = []
+        self._named: dict[tuple[str, str], list[Resource]] = defaultdict(list)
+        self._groups: dict[object, dict[Hashable, list[Any]]] = {}
+
+    def add(self, resource: Resource) -> None:
+        self.resources.append(resource)
+        if arn := Arn.parse(resource.arn):
+            self._named[arn.service, arn.resource].append(resource)
+
+    def all(self, kind: type[R]) -> list[R]:
+        return [resource for resource in self.resources if isinstance(resource, kind)]
+
+    def of_type(self, *types: str) -> list[Resource]:
+        return [resource for resource in self.resources if resource.type in types]
+
+    def find(self, kind: type[R], arn: str, near: Resource) -> R | None:
+        """The resource with this ARN. Where stacks repeat a name, the one closest to `near`."""
+        if (wanted := Arn.parse(arn)) is None:
+            return None
+        found = [
+            resource
+            for resource in self._named.get((wanted.service, wanted.resource), ())
+            if isinstance(resource, kind)
+            and not differ(resource.region, wanted.region)
+            and not differ(resource.account, wanted.account)
+        ]
+        for closer in (lambda r: r.arn == arn, lambda r: r.stack == near.stack):
+            if len(found) > 1:
+                found = list(filter(closer, found)) or found
+        if len(found) > 1:
+            raise CannotTell(f"{len(found)} resources may be {show(arn)}")
+        return found[0] if found else None
+
+    def require(self, kind: type[R], arn: str, near: Resource) -> R:
+        """As `find`, for a caller that can tell nothing without the resource."""
+        if (found := self.find(kind, arn, near)) is None:
+            outside = known(arn) if Arn.parse(arn) is None else show(arn)
+            raise CannotTell(f"{outside} is defined outside the template")
+        return found
+
+    def grouped(
+        self, kind: type[R], keys_of: Callable[[R], Iterable[Hashable]]
+    ) -> dict[Hashable, list[R]]:
+        """Resources under each of their keys. Worked out once, so that rules stay linear."""
+        if keys_of not in self._groups:
+            groups = self._groups[keys_of] = defaultdict(list)
+            for resource in self.all(kind):
+                with suppress(CannotTell):
+                    for key in keys_of(resource):
+                        groups[key].append(resource)
+        return self._groups[keys_of]

@@ -1,0 +1,56 @@
+"""A Lambda function, and the ways of naming one."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from esm_constructs.model import limits
+from esm_constructs.model.arn import Arn, partition_of
+from esm_constructs.model.resource import (
+    Resource,
+    Setting,
+    integer,
+    listed,
+    optional,
+    symbolic,
+    text,
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Function(Resource):
+    timeout_s = Setting(integer, "Timeout", default=limits.DEFAULT_TIMEOUT_S)
+    memory_mb = Setting(integer, "MemorySize", default=limits.DEFAULT_MEMORY_MB)
+    reserved_concurrency = optional(integer, "ReservedConcurrentExecutions")
+    runtime = optional(text, "Runtime")
+    handler = Setting(text, "Handler", default="")
+    inline_code = optional(text, "Code", "ZipFile")
+    role_arn = Setting(symbolic, "Role", default="")
+    layer_arns = listed("Layers")
+
+
+class Target(NamedTuple):
+    """What a mapping invokes, however the template spells it."""
+
+    arn: Arn
+    """Of the function itself."""
+    qualifier: str | None
+
+    @classmethod
+    def parse(cls, spelling: str, region: str, account: str) -> Target:
+        """From a name, a partial ARN or an ARN, each with or without a version or an alias."""
+        prefix, _, rest = spelling.rpartition(":function:")
+        if prefix:
+            *front, account = prefix.split(":")
+            region = front[-1] if front else region
+        name, _, qualifier = rest.partition(":")
+        arn = Arn(partition_of(region), "lambda", region, account, f"function:{name}")
+        return cls(arn, qualifier or None)
+
+    @property
+    def name(self) -> str:
+        return self.arn.resource.removeprefix("function:")
+
+    def __str__(self) -> str:
+        return f"{self.arn}:{self.qualifier}" if self.qualifier else str(self.arn)

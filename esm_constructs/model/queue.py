@@ -1,0 +1,45 @@
+"""An SQS queue."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from esm_constructs.model import limits
+from esm_constructs.model.resource import (
+    Resource,
+    Setting,
+    boolean,
+    integer,
+    optional,
+    symbolic,
+    text,
+)
+
+QUEUE_URL = "https://sqs.{region}.amazonaws.com/{account}/{name}"
+
+RANGES = {
+    ("VisibilityTimeout",): limits.VISIBILITY_TIMEOUT,
+    ("DelaySeconds",): limits.DELAY,
+    ("MessageRetentionPeriod",): limits.RETENTION,
+    ("MaximumMessageSize",): limits.MESSAGE_SIZE,
+    ("ReceiveMessageWaitTimeSeconds",): limits.LONG_POLL,
+    ("RedrivePolicy", "maxReceiveCount"): limits.MAX_RECEIVE_COUNT,
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Queue(Resource):
+    fifo = Setting(boolean, "FifoQueue", default=False)
+    visibility_s = Setting(integer, "VisibilityTimeout", default=limits.DEFAULT_VISIBILITY_S)
+    delay_s = Setting(integer, "DelaySeconds", default=0)
+    retention_s = Setting(integer, "MessageRetentionPeriod", default=limits.DEFAULT_RETENTION_S)
+    max_message_bytes = Setting(integer, "MaximumMessageSize", default=limits.MESSAGE_SIZE.high)
+    long_poll_s = Setting(integer, "ReceiveMessageWaitTimeSeconds", default=0)
+    content_based_deduplication = Setting(boolean, "ContentBasedDeduplication", default=False)
+    deduplication_scope = Setting(text, "DeduplicationScope", default="queue")
+    throughput_limit = Setting(text, "FifoThroughputLimit", default="perQueue")
+    dead_letter_arn = optional(symbolic, "RedrivePolicy", "deadLetterTargetArn")
+    max_receives = Setting(
+        integer, "RedrivePolicy", "maxReceiveCount", default=limits.DEFAULT_MAX_RECEIVE_COUNT
+    )
+    key_id = optional(symbolic, "KmsMasterKeyId")

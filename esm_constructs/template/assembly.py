@@ -1,0 +1,88 @@
+"""A cloud assembly, the folder that `cdk synth` writes, as a list of templates."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from esm_constructs.errors import TemplateError
+from esm_constructs.template.document import Document
+from esm_constructs.template.unit import Notes, Unit
+
+MANIFEST = "manifest.json"
+ACKNOWLEDGED_RULES = "aws:cdk:acknowledged-rules"
+RULE_PREFIX = "esm::"
+
+
+def read_assembly(folder: Path) -> list[Unit]:
+    try:
+        return list(_units(folder, "", ()))
+    except (AttributeError, LookupError, TypeError) as error:
+        raise TemplateError(
+            f"{folder}: not a cloud assembly that CDK wrote ({error!r}). Run `cdk synth` again."
+        ) from None
+
+
+def _units(folder: Path, stage: str, above: tuple[Path, ...]) -> Iterator[Unit]:
+    if folder.resolve() in above:
+        raise TemplateError(f"{folder}: the assembly contains itself.")
+    artifacts = Document.read(folder / MANIFEST).data.get("artifacts", {})
+    assets: dict[str, Path] = {}
+    for artifact in artifacts.values():
+        if artifact["type"] == "cdk:asset-manifest":
+            assets |= _assets(folder / artifact["properties"]["file"])
+    for name, artifact in artifacts.items():
+        properties = artifact.get("properties", {})
+        if artifact["type"] == "cdk:cloud-assembly":
+            inner = folder / properties["directoryName"]
+            yield from _units(inner, name, (*above, folder.resolve()))
+        elif artifact["type"] == "aws:cloudformation:stack":
+            document = Document.read(folder / properties["templateFile"])
+            document.data.setdefault("Resources", {})  # CDK leaves it out of an empty stack.
+            account, _, region = (
+                artifact.get("environment", "").removeprefix("aws://").partition("/")
+            )
+            yield Unit(
+                document,
+                name=properties.get("stackName", name),
+                named=True,
+                path=artifact.get("displayName", name),
+                stage=stage,
+                region=None if region.startswith("unknown-") else region,
+                account=None if account.startswith("unknown-") else account,
+                assets=assets,
+                notes=_notes(folder, artifact),
+            )
+
+
+def _assets(manifest: Path) -> dict[str, Path]:
+    return {
+        destination["objectKey"]: manifest.parent / asset["source"]["path"]
+        for asset in Document.read(manifest).data.get("files", {}).values()
+        if "path" in asset["source"]
+        for destination in asset["destinations"].values()
+    }
+
+
+def _notes(folder: Path, artifact: dict[str, Any]) -> Notes:
+    entries = dict(artifact.get("metadata", {}))
+    if file := artifact.get("additionalMetadataFile"):
+        entries |= Document.read(folder / file).data
+    notes = Notes()
+    for path, found in entries.items():
+        path = path.strip("/")
+        for entry in found:
+            if entry["type"] == "aws:cdk:logicalId":
+                notes.paths.setdefault(entry["data"], []).append(path)
+            elif entry["type"] == "aws:cdk:templateFile":
+                notes.stack_of_file[entry["data"]] = path
+            elif entry["type"] == ACKNOWLEDGED_RULES:
+                notes.acknowledged.setdefault(path, set()).update(our_rules(entry["data"]))
+    return notes
+
+
+def our_rules(acknowledgements: dict[str, str]) -> set[str]:
+    """The names of our rules in one of CDK's acknowledgement entries."""
+    ours = (key for key in acknowledgements if key.startswith(RULE_PREFIX))
+    return {key.removeprefix(RULE_PREFIX) for key in ours}

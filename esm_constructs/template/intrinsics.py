@@ -1,0 +1,194 @@
+"""CloudFormation's intrinsic functions and conditions, over values that may be unknown."""
+
+from __future__ import annotations
+
+import base64
+import json
+import re
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from esm_constructs.errors import TemplateError
+from esm_constructs.model.resource import integer, symbolic
+from esm_constructs.model.unknown import (
+    CannotTell,
+    Unknown,
+    is_known,
+    keeps_its_shape,
+    known,
+    unknowns,
+)
+from esm_constructs.template.naming import digest
+
+if TYPE_CHECKING:
+    from esm_constructs.template.stack import Stack
+
+MAX_TEXT = 10_000_000
+
+_VARIABLE = re.compile(r"\$\{([^${}]*)\}")
+_DYNAMIC_REFERENCE = re.compile(r"\{\{resolve:[^{}]*\}\}")
+
+
+def evaluate(stack: Stack, node: Any) -> Any:
+    """`node` with every function applied. None stands for `AWS::NoValue`, and is left out."""
+    if isinstance(node, str):
+        return _dynamic(stack, node)
+    if isinstance(node, list):
+        return [value for item in node if (value := evaluate(stack, item)) is not None]
+    if not isinstance(node, dict):
+        return node
+    if "Fn::Transform" in node:
+        return Unknown.MAYBE_ABSENT.of("the result of a macro", digest(repr(node)))
+    if len(node) == 1:
+        [(name, argument)] = node.items()
+        if name == "Ref" or str(name).startswith("Fn::"):
+            return _call(stack, name, argument)
+    return {k: value for k, item in node.items() if (value := evaluate(stack, item)) is not None}
+
+
+def _call(stack: Stack, name: str, argument: Any) -> Any:
+    try:
+        result = _FUNCTIONS[name](stack, argument)
+    except TemplateError:
+        raise
+    except (CannotTell, AttributeError, LookupError, TypeError, ValueError):
+        # Unknown or malformed arguments, or a function that we do not model. Judging a template's
+        # syntax is cfn-lint's job; here it only means that the value cannot be known.
+        cause = next((label for _, label in unknowns(evaluate(stack, argument))), None)
+        label = f"{name} of {cause}" if cause else f"the result of {name}"
+        return Unknown.ANYTHING.of(label, digest(stack.path, repr(argument)))
+    if isinstance(result, str) and len(result) > MAX_TEXT:
+        raise stack.fault(f"{name} gives text over the limit of {MAX_TEXT:,} characters")
+    return result
+
+
+def _dynamic(stack: Stack, text: str) -> str:
+    if "{{resolve:" not in text:
+        return text
+    return _DYNAMIC_REFERENCE.sub(lambda found: stack.outside_value(found[0], found[0]), text)
+
+
+def _get_att(stack: Stack, argument: Any) -> Any:
+    parts = argument.split(".", 1) if isinstance(argument, str) else evaluate(stack, argument)
+    logical_id, *attribute = known(parts)
+    return stack.attribute(logical_id, ".".join(attribute))
+
+
+def _sub(stack: Stack, argument: Any) -> str:
+    parts: list[Any] = [argument, {}] if isinstance(argument, str) else argument
+    text, variables = parts
+
+    def fill(found: re.Match[str]) -> str:
+        name = found[1].strip()
+        if name.startswith("!"):
+            return f"${{{name[1:]}}}"
+        if name in variables:
+            return _text(evaluate(stack, variables[name]))
+        return _text(_get_att(stack, name) if "." in name else stack.ref(name))
+
+    return _dynamic(stack, _VARIABLE.sub(fill, text))
+
+
+def _join(stack: Stack, argument: Any) -> str:
+    separator, parts = argument[0], _list(stack, argument[1])
+    return _dynamic(stack, _text(separator).join(map(_text, parts)))
+
+
+def _split(stack: Stack, argument: Any) -> list[str]:
+    separator, text = argument[0], _text(evaluate(stack, argument[1]))
+    if separator not in (":", "/") or not keeps_its_shape(text):
+        known(text)
+    return text.split(separator)
+
+
+def _select(stack: Stack, argument: Any) -> Any:
+    return _list(stack, argument[1])[integer(evaluate(stack, argument[0]))]
+
+
+def _find_in_map(stack: Stack, argument: Any) -> Any:
+    value = stack.section("Mappings")
+    try:
+        for key in argument[:3]:
+            value = value[known(_text(evaluate(stack, key)))]
+    except KeyError:
+        value = argument[3]["DefaultValue"]
+    return evaluate(stack, value)
+
+
+def _if(stack: Stack, argument: Any) -> Any:
+    name, *branches = argument
+    if (holds := stack.condition(name)) is not None:
+        return evaluate(stack, branches[0 if holds else 1])
+    one, other = (evaluate(stack, branch) for branch in branches)
+    if one == other:
+        return one
+    certain = all(
+        value is not None and not (isinstance(value, str) and _may_be_absent(value))
+        for value in (one, other)
+    )
+    kind = Unknown.ANYTHING if certain else Unknown.MAYBE_ABSENT
+    return kind.of(f"condition {name}", digest(stack.path, repr(argument)))
+
+
+def _may_be_absent(text: str) -> bool:
+    return any(kind is Unknown.MAYBE_ABSENT for kind, _ in unknowns(text))
+
+
+def _stack_output(stack: Stack, argument: Any) -> Any:
+    given = evaluate(stack, argument)
+    return stack.output_of(given["StackName"], given["OutputName"], given.get("Region"))
+
+
+def _text(value: Any) -> str:
+    return "" if value is None else symbolic(value)
+
+
+def _list(stack: Stack, node: Any) -> list[Any]:
+    if not isinstance(value := evaluate(stack, node), list):
+        raise TypeError
+    return value
+
+
+_FUNCTIONS: dict[str, Callable[[Stack, Any], Any]] = {
+    "Ref": lambda stack, name: stack.ref(known(evaluate(stack, name))),
+    "Fn::Base64": lambda stack, node: base64.b64encode(
+        known(evaluate(stack, node)).encode()
+    ).decode(),
+    "Fn::FindInMap": _find_in_map,
+    "Fn::GetAtt": _get_att,
+    "Fn::GetStackOutput": _stack_output,
+    "Fn::If": _if,
+    "Fn::ImportValue": lambda stack, name: stack.imported(_text(evaluate(stack, name))),
+    "Fn::Join": _join,
+    "Fn::Length": lambda stack, node: len(known(_list(stack, node))),
+    "Fn::Select": _select,
+    "Fn::Split": _split,
+    "Fn::Sub": _sub,
+    "Fn::ToJsonString": lambda stack, node: json.dumps(
+        evaluate(stack, node), separators=(",", ":"), ensure_ascii=False
+    ),
+}
+
+
+def decide(stack: Stack, node: Any) -> bool | None:
+    """The truth of a condition, or None if it rests on an unknown."""
+    match node:
+        case bool():
+            return node
+        case {"Condition": str(name)}:
+            return stack.condition(name)
+        case {"Fn::Not": [inner]}:
+            return None if (holds := decide(stack, inner)) is None else not holds
+        case {"Fn::And": list(parts)} | {"Fn::Or": list(parts)}:
+            decisive = "Fn::Or" in node
+            answers = [decide(stack, part) for part in parts]
+            if decisive in answers:
+                return decisive
+            return None if None in answers else not decisive
+        case {"Fn::Equals": [left, right]}:
+            values = [evaluate(stack, left), evaluate(stack, right)]
+            if any(isinstance(value, dict | list) for value in values):
+                return None
+            one, other = map(_text, values)
+            return one == other if one == other or (is_known(one) and is_known(other)) else None
+    return None

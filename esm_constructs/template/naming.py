@@ -1,0 +1,139 @@
+"""What `Ref` and `Fn::GetAtt` give for each resource type that we model."""
+
+from __future__ import annotations
+
+import hashlib
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from esm_constructs.model.arn import partition_of
+from esm_constructs.model.function import Target
+from esm_constructs.model.queue import QUEUE_URL
+from esm_constructs.model.resource import symbolic
+from esm_constructs.model.unknown import Unknown
+
+if TYPE_CHECKING:
+    from esm_constructs.template.stack import Stack
+
+
+@dataclass(frozen=True)
+class Naming:
+    """Formats over `name`, `arn`, `partition`, `region` and `account`."""
+
+    name_property: str | None
+    arn: str
+    ref: str = "{name}"
+    attributes: dict[str, str] = field(default_factory=dict)
+    """Besides `Arn`, and the name under the name of its property."""
+    max_length: int = 64
+
+
+def _regional(service: str, resource: str) -> str:
+    return f"arn:{{partition}}:{service}:{{region}}:{{account}}:{resource}"
+
+
+STREAM_LABEL = "2026-01-01T00:00:00.000"
+
+_TABLE = Naming(
+    "TableName",
+    _regional("dynamodb", "table/{name}"),
+    attributes={"StreamArn": "{arn}/stream/" + STREAM_LABEL},
+    max_length=255,
+)
+_MSK = Naming("ClusterName", _regional("kafka", "cluster/{name}/{id}"), "{arn}")
+_POLICY = "arn:{partition}:iam::{account}:policy{path}{name}"
+
+NAMING = {
+    "AWS::AmazonMQ::Broker": Naming(
+        "BrokerName", _regional("mq", "broker:{name}:{id}"), "{id}", {"Id": "{id}"}
+    ),
+    "AWS::DocDB::DBCluster": Naming("DBClusterIdentifier", _regional("rds", "cluster:{name}")),
+    "AWS::DocDBElastic::Cluster": Naming(
+        None, _regional("docdb-elastic", "cluster/{name}"), "{arn}", {"ClusterArn": "{arn}"}
+    ),
+    "AWS::DynamoDB::GlobalTable": _TABLE,
+    "AWS::DynamoDB::Table": _TABLE,
+    "AWS::Events::EventBus": Naming("Name", _regional("events", "event-bus/{name}")),
+    "AWS::Events::Rule": Naming("Name", _regional("events", "rule/{name}")),
+    "AWS::IAM::ManagedPolicy": Naming(
+        "ManagedPolicyName", _POLICY, "{arn}", {"PolicyArn": "{arn}"}
+    ),
+    "AWS::IAM::Role": Naming("RoleName", "arn:{partition}:iam::{account}:role{path}{name}"),
+    "AWS::KMS::Key": Naming(None, _regional("kms", "key/{name}"), attributes={"KeyId": "{name}"}),
+    "AWS::Kinesis::Stream": Naming("Name", _regional("kinesis", "stream/{name}"), max_length=128),
+    "AWS::Lambda::Function": Naming("FunctionName", _regional("lambda", "function:{name}")),
+    "AWS::Lambda::LayerVersion": Naming(
+        None, _regional("lambda", "layer:{name}:1"), "{arn}", {"LayerVersionArn": "{arn}"}
+    ),
+    "AWS::MSK::Cluster": _MSK,
+    "AWS::MSK::ServerlessCluster": _MSK,
+    "AWS::S3::Bucket": Naming("BucketName", "arn:{partition}:s3:::{name}", max_length=63),
+    "AWS::SNS::Topic": Naming(
+        "TopicName", _regional("sns", "{name}"), "{arn}", {"TopicArn": "{arn}"}, 256
+    ),
+    "AWS::SQS::Queue": Naming(
+        "QueueName", _regional("sqs", "{name}"), QUEUE_URL, {"QueueUrl": QUEUE_URL}, 75
+    ),
+    "AWS::SSM::Parameter": Naming("Name", _regional("ssm", "parameter/{name}")),
+    "AWS::SecretsManager::Secret": Naming(
+        "Name", _regional("secretsmanager", "secret:{name}-{suffix}"), "{arn}", {"Id": "{arn}"}
+    ),
+}
+
+
+def digest(*parts: str) -> str:
+    return hashlib.sha256("/".join(parts).encode(errors="replace")).hexdigest()
+
+
+def stand_in_name(stack: str, logical_id: str, max_length: int) -> str:
+    """A name of the form that CloudFormation generates, the same on every run."""
+    suffix = digest(stack, logical_id)[:12].upper()
+    return f"{f'{stack}-{logical_id}'[: max_length - len(suffix) - 1]}-{suffix}"
+
+
+def identify(stack: Stack, logical_id: str) -> dict[str, Any]:
+    """A resource's `Ref` and attributes, with its physical name under `name`."""
+
+    def read(key: str | None) -> str:
+        value = key and stack.properties(logical_id, key)
+        return "" if value is None or isinstance(value, dict | list) else symbolic(value)
+
+    kind = stack.unit.resources[logical_id]["Type"]
+    if kind in ("AWS::Lambda::Version", "AWS::Lambda::Alias"):
+        alias = read("Name") if kind.endswith("Alias") else ""
+        qualifier = alias or stack.generated(logical_id, "version", "1")
+        arn = f"{Target.parse(read('FunctionName'), stack.region, stack.account).arn}:{qualifier}"
+        return {"Ref": arn, "AliasArn": arn, "FunctionArn": arn, "Version": qualifier}
+    if kind == "AWS::Kinesis::StreamConsumer":
+        name = read("ConsumerName")
+        arn = f"{read('StreamARN')}/consumer/{name}:{stack.generated(logical_id, 'id', '1')}"
+        return {"Ref": arn, "ConsumerARN": arn, "ConsumerName": name, "name": name}
+    if kind == "AWS::SecretsManager::SecretTargetAttachment":
+        return {"Ref": read("SecretId")}
+    if (naming := NAMING.get(kind)) is None:
+        return {}
+    name = read(naming.name_property)
+    if not name:
+        made_up = stand_in_name(stack.unit.name, logical_id, naming.max_length)
+        made_up = made_up.lower() if kind == "AWS::S3::Bucket" else made_up
+        name = stack.generated(logical_id, "name", made_up)
+        fifo = (read("FifoQueue") or read("FifoTopic") or "false").lower()
+        if fifo != "false":
+            name += ".fifo" if fifo == "true" else Unknown.SEGMENT.of("suffix", logical_id)
+    unique = digest(stack.path, logical_id)
+    fields = {
+        "name": name,
+        "partition": partition_of(stack.region),
+        "region": stack.region,
+        "account": stack.account,
+        "path": read("Path") or "/",
+        "id": stack.generated(logical_id, "id", unique[:32]),
+        "suffix": stack.generated(logical_id, "suffix", unique[:6]),
+    }
+    fields["arn"] = naming.arn.format_map(fields)
+    formats = {"Ref": naming.ref, "Arn": "{arn}", "name": "{name}", **naming.attributes}
+    values = {key: text.format_map(fields) for key, text in formats.items()}
+    values[naming.name_property or "name"] = name
+    if kind == "AWS::SSM::Parameter":
+        values["Value"] = read("Value")
+    return values

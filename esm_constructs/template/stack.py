@@ -1,0 +1,257 @@
+"""One template as it would be deployed: its parameters, conditions, names and nested stacks."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from esm_constructs.errors import TemplateError
+from esm_constructs.model.arn import differ, partition_of
+from esm_constructs.model.resource import symbolic
+from esm_constructs.model.unknown import Unknown, keeps_its_shape, show
+from esm_constructs.template.intrinsics import decide, evaluate
+from esm_constructs.template.naming import digest, identify, stand_in_name
+from esm_constructs.template.unit import Unit
+
+T = TypeVar("T")
+
+STAND_IN_REGION = "us-east-1"
+STAND_IN_ACCOUNT = 123456789012
+MAX_STACKS = 2_500
+"""CloudFormation's own limit on the resources of one nested deployment."""
+
+_NESTED = "AWS::CloudFormation::Stack"
+
+
+@dataclass(frozen=True)
+class Assumptions:
+    """What the reader may take for granted."""
+
+    region: str | None = None
+    account: str | None = None
+    parameters: dict[str, Any] = field(default_factory=dict)
+    """By the name of a parameter or an export, or the text of a dynamic reference."""
+    use_defaults: bool = True
+    stand_ins: bool = False
+    """Make up what AWS would choose (Region, account, names), for a local run."""
+
+
+class Reading:
+    """The stacks that are read together, and what was asked of the user's parameters."""
+
+    def __init__(self, units: list[Unit], assumptions: Assumptions) -> None:
+        self.assumptions = assumptions
+        self.parameter_names: set[str] = set()
+        self.used_a_default = False
+        self.stages = list(dict.fromkeys(unit.stage for unit in units))
+        self.stacks: list[Stack] = []
+        for unit in units:
+            Stack(self, unit)
+
+
+class Stack:
+    def __init__(
+        self, reading: Reading, unit: Unit, parent: tuple[Stack, str] | None = None
+    ) -> None:
+        self.reading, self.unit, self.parent = reading, unit, parent
+        self.assumptions = reading.assumptions
+        self.path = unit.path
+        self._memo: dict[Hashable, Any] = {}
+        self._pending: set[Hashable] = set()
+        self.region, self.account = self._environment()
+        reading.stacks.append(self)
+        if len(reading.stacks) > MAX_STACKS:
+            raise self.fault(f"there are more stacks than the limit of {MAX_STACKS:,}")
+        if parent is None:
+            reading.parameter_names.update(self.section("Parameters"))
+
+    def _environment(self) -> tuple[str, str]:
+        if self.parent:
+            return self.parent[0].region, self.parent[0].account
+        region = self.unit.region or self.assumptions.region
+        account = self.unit.account or self.assumptions.account
+        if self.assumptions.stand_ins:
+            # Stages repeat physical names, so each gets an account of its own.
+            made_up = STAND_IN_ACCOUNT + self.reading.stages.index(self.unit.stage)
+            return region or STAND_IN_REGION, account or str(made_up)
+        return (
+            region or Unknown.SEGMENT.of("AWS::Region", self.unit.stage),
+            account or Unknown.SEGMENT.of("AWS::AccountId", self.unit.stage),
+        )
+
+    def fault(self, what: str) -> TemplateError:
+        return TemplateError(f"{self.unit.document.path or 'The template'}: {what}.")
+
+    def section(self, name: str) -> dict[str, Any]:
+        found = self.unit.template.get(name)
+        return found if isinstance(found, dict) else {}
+
+    def evaluate(self, node: Any) -> Any:
+        return evaluate(self, node)
+
+    def _once(self, key: tuple[str, str], work: Callable[[], T]) -> T:
+        if key not in self._memo:
+            if key in self._pending:
+                raise self.fault(f"{key[0]} {key[1]} depends on itself. Break the cycle")
+            self._pending.add(key)
+            try:
+                self._memo[key] = work()
+            finally:
+                self._pending.discard(key)
+        result: T = self._memo[key]
+        return result
+
+    # Conditions
+
+    def condition(self, name: str) -> bool | None:
+        node = self.section("Conditions").get(name)
+        return self._once(("condition", name), lambda: decide(self, node))
+
+    def existing(self) -> Iterator[tuple[str, dict[str, Any]]]:
+        """The resources that no condition removes."""
+        return ((name, body) for name, body in self.unit.resources.items() if self._exists(name))
+
+    def _exists(self, logical_id: str) -> bool:
+        body = self.unit.resources.get(logical_id)
+        return body is not None and self.condition(str(body.get("Condition"))) is not False
+
+    def undecided_conditions(self, logical_id: str) -> frozenset[str]:
+        name = self.unit.resources[logical_id].get("Condition")
+        own = [f"{self.path}/{name}"] if name and self.condition(str(name)) is None else []
+        inherited = self.parent[0].undecided_conditions(self.parent[1]) if self.parent else ()
+        return frozenset((*own, *inherited))
+
+    # Parameters and other stacks
+
+    def ref(self, name: str) -> Any:
+        if name.startswith("AWS::"):
+            return self._pseudo(name)
+        if name in self.section("Parameters"):
+            return self._once(("parameter", name), lambda: self._parameter(name))
+        return self.attribute(name, "Ref")
+
+    def _pseudo(self, name: str) -> str | None:
+        partition = partition_of(self.region)
+        stack = self.unit.name
+        if not (self.unit.named or self.assumptions.stand_ins):
+            stack = Unknown.SEGMENT.of("AWS::StackName", self.path)
+        unique = self.generated("StackId", "id", digest(self.path)[:32])
+        return {
+            "AWS::AccountId": self.account,
+            "AWS::NoValue": None,
+            "AWS::Partition": partition,
+            "AWS::Region": self.region,
+            "AWS::StackId": f"arn:{partition}:cloudformation:{self.region}:{self.account}"
+            f":stack/{stack}/{unique}",
+            "AWS::StackName": stack,
+            "AWS::URLSuffix": "amazonaws.com.cn" if partition == "aws-cn" else "amazonaws.com",
+        }.get(name, Unknown.ANYTHING.of(name))
+
+    def _parameter(self, name: str) -> Any:
+        declared = self.section("Parameters")[name]
+        declared = declared if isinstance(declared, dict) else {}
+        kind = str(declared.get("Type"))
+        from_ssm = kind.startswith("AWS::SSM::Parameter::Value")
+        unknown = Unknown.ANYTHING.of(f"parameter {name}", self.path)
+        if self.parent:
+            given = self.parent[0].properties(self.parent[1], "Parameters") or {}
+            if not isinstance(given, dict) or from_ssm:
+                return self.outside_value(name, f"parameter {name}")
+            value = given.get(name)
+        else:
+            value = self.assumptions.parameters.get(name)
+        # Nobody can override the default of a nested stack's parameter.
+        if value is None and not from_ssm and (self.parent or self.assumptions.use_defaults):
+            value = declared.get("Default")
+            self.reading.used_a_default |= value is not None
+        if value is None or isinstance(value, dict | list):
+            return unknown if value is None else value
+        if "List" in kind:
+            parts = [part.strip() for part in symbolic(value).split(",")]
+            return parts if keeps_its_shape(symbolic(value)) else unknown
+        return symbolic(value)
+
+    def outside_value(self, key: str, label: str) -> str:
+        """A value kept outside the app: unknown, unless the user supplied it under `key`."""
+        self.reading.parameter_names.add(key)
+        value = self.assumptions.parameters.get(key)
+        return Unknown.ANYTHING.of(show(label), digest(key)) if value is None else symbolic(value)
+
+    def _neighbours(self, region: str) -> list[Stack]:
+        """Stacks whose outputs this one can read, those of its own stage first."""
+        near = [
+            stack
+            for stack in self.reading.stacks
+            if not differ(stack.region, region) and not differ(stack.account, self.account)
+        ]
+        return sorted(near, key=lambda stack: stack.unit.stage != self.unit.stage)
+
+    def imported(self, export: str) -> Any:
+        for stack in self._neighbours(self.region):
+            if stack is not self and (name := stack._exports().get(export)):
+                return stack.output(name)
+        return self.outside_value(export, f"import {export}")
+
+    def _exports(self) -> dict[str, str]:
+        def index() -> dict[str, str]:
+            outputs = self.section("Outputs").items()
+            return {
+                str(self.evaluate(output["Export"].get("Name"))): name
+                for name, output in outputs
+                if isinstance(output, dict) and isinstance(output.get("Export"), dict)
+            }
+
+        key = ("the exports of", self.path)
+        return {} if key in self._pending else self._once(key, index)
+
+    def output_of(self, stack_name: str, output: str, region: str | None) -> Any:
+        for stack in self._neighbours(region or self.region):
+            if stack.unit.named and stack.unit.name == stack_name:
+                return stack.output(output)
+        return self.outside_value(f"{stack_name}.{output}", f"output {stack_name}.{output}")
+
+    def output(self, name: str) -> Any:
+        node = self.section("Outputs")[name]["Value"]
+        return self._once(("output", name), lambda: self.evaluate(node))
+
+    def nested(self, logical_id: str) -> Stack | None:
+        """The stack that a resource nests, if it does and its template is at hand."""
+
+        def open_it() -> Stack | None:
+            unit = self.unit.nested(logical_id, self.properties(logical_id, "TemplateURL"))
+            return Stack(self.reading, unit, (self, logical_id)) if unit else None
+
+        if self.unit.resources[logical_id]["Type"] != _NESTED:
+            return None
+        return self._once(("nested stack", logical_id), open_it)
+
+    # Resources
+
+    def properties(self, logical_id: str, key: str) -> Any:
+        """One property, resolved. Names need one at a time: the rest may refer back to them."""
+        node = self.unit.resources[logical_id].get("Properties")
+        node = node.get(key) if isinstance(node, dict) else None
+        return self._once((f"{key} of", logical_id), lambda: self.evaluate(node))
+
+    def attribute(self, logical_id: str, name: str) -> Any:
+        label = logical_id if name == "Ref" else f"{logical_id}.{name}"
+        if not self._exists(logical_id):
+            sure = logical_id in self.unit.resources or not self.unit.has_macros
+            return (Unknown.MISSING if sure else Unknown.ANYTHING).of(label, self.path)
+        if name.startswith("Outputs.") and (nested := self.nested(logical_id)):
+            return nested.output(name.removeprefix("Outputs."))
+        if (value := self.identity(logical_id).get(name)) is not None:
+            return value
+        if self.assumptions.stand_ins:
+            return stand_in_name(self.unit.name, label, 128)
+        return Unknown.ANYTHING.of(label, self.path)
+
+    def identity(self, logical_id: str) -> dict[str, Any]:
+        return self._once(("the name of", logical_id), lambda: identify(self, logical_id))
+
+    def generated(self, logical_id: str, what: str, stand_in: str) -> str:
+        """A part of a name that AWS chooses."""
+        if self.assumptions.stand_ins:
+            return stand_in
+        return Unknown.GENERATED.of(f"{what} of {logical_id}", self.path)
