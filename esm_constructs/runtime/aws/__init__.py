@@ -1,0 +1,1 @@
+"""Answers to AWS SDK calls, from handlers and from tests."""

@@ -1,0 +1,116 @@
+"""A template that has been checked and resolved, from which any number of runtimes can start."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from esm_constructs import rules
+from esm_constructs.errors import EsmError, InvalidInput, TemplateError, UnknownName, did_you_mean
+from esm_constructs.model.deployment import Deployment
+from esm_constructs.model.resource import Malformed, Resource
+from esm_constructs.model.unknown import CannotTell
+from esm_constructs.template import Assumptions, Project
+from esm_constructs.template.synth import is_app, synthesize
+
+
+@dataclass(frozen=True)
+class Opened:
+    """A project, and the folder that it was synthesized into, which lasts as long as this does."""
+
+    project: Project
+    outdir: tempfile.TemporaryDirectory[str] | None = None
+
+    @classmethod
+    def of(cls, source: object) -> Opened:
+        if isinstance(source, dict):
+            return cls(Project.open(source))
+        if isinstance(source, str | os.PathLike):
+            if not is_app(path := Path(source)):
+                return cls(Project.open(path))
+            outdir = tempfile.TemporaryDirectory(prefix="esm-")
+            try:
+                return cls(Project.open(synthesize(path, Path(outdir.name))), outdir)
+            except BaseException:
+                outdir.cleanup()
+                raise
+        # A CDK construct is known by its shape, because importing aws_cdk would start Node.
+        root = getattr(getattr(source, "node", None), "root", None)
+        if root is None or not hasattr(root, "synth"):
+            raise InvalidInput(
+                f"Cannot load {source!r:.80}. Give a cloud assembly's folder, a template file, a "
+                "template as a dict, or a CDK App or Stack."
+            )
+        return cls(Project.open(Path(root.synth().directory)))
+
+    def close(self) -> None:
+        if self.outdir:
+            self.outdir.cleanup()
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    deployment: Deployment
+
+    @classmethod
+    def of(cls, project: Project, parameters: Mapping[str, Any] | None = None) -> Blueprint:
+        """Raises `InvalidMapping` for what would not deploy."""
+        given = dict(parameters or {})
+        # Checked without stand-ins, so that a made-up Region or account never causes an error.
+        checked = project.resolve(Assumptions(parameters=given))
+        resolved = project.resolve(Assumptions(parameters=given, stand_ins=True))
+        names = checked.parameter_names | resolved.parameter_names
+        for name in sorted(given.keys() - names):
+            raise UnknownName(f"The template has no parameter {name}.{did_you_mean(name, names)}")
+        errors = (rule for rule in rules.RULES.values() if rule.severity is rules.Severity.ERROR)
+        rules.run(errors, checked.deployment.resources).raise_errors()
+        return cls(resolved.deployment)
+
+
+class Shelf:
+    """Sources that many runtimes start from. Each is synthesized once, even if that fails."""
+
+    def __init__(self) -> None:
+        self._opened: dict[Path, Opened | EsmError] = {}
+        self._blueprints: dict[tuple[Path, str], Blueprint] = {}
+
+    def blueprint(self, source: object, parameters: Mapping[str, Any] | None) -> Blueprint:
+        if not isinstance(source, Path):
+            return Blueprint.of(Opened.of(source).project, parameters)
+        if (key := (source.resolve(), repr(parameters))) not in self._blueprints:
+            self._blueprints[key] = Blueprint.of(self._open(key[0]).project, parameters)
+        return self._blueprints[key]
+
+    def _open(self, path: Path) -> Opened:
+        if path not in self._opened:
+            try:
+                self._opened[path] = Opened.of(path)
+            except EsmError as error:
+                self._opened[path] = error
+        if isinstance(opened := self._opened[path], EsmError):
+            raise opened
+        return opened
+
+    def close(self) -> None:
+        for opened in self._opened.values():
+            if isinstance(opened, Opened):
+                opened.close()
+
+
+@contextmanager
+def needing_values(resource: Resource) -> Iterator[None]:
+    """A check can leave a value undecided, but a run cannot."""
+    try:
+        yield
+    except Malformed as error:
+        raise TemplateError(f"{resource.path}: {error}.") from None
+    except CannotTell as reason:
+        raise TemplateError(
+            f"{resource.path} cannot run: {reason}. Supply it with parameters={{name: value}}, or "
+            "with --parameter NAME=VALUE."
+        ) from None

@@ -1,0 +1,88 @@
+"""Gathering records into a batch, which closes on size, on window or on payload."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from esm_constructs.model import limits
+from esm_constructs.runtime.core.record import Delivery
+
+ClosedBy = Literal["size", "window", "payload"]
+
+
+class Taken(NamedTuple):
+    deliveries: list[Delivery]
+    bytes: int
+    """What they add to the serialized event."""
+    overflowed: bool
+    """Whether a further record was there, and did not fit."""
+
+
+Take = Callable[[int, int], Taken]
+"""Reads at most this many records, of at most this many bytes in all."""
+
+
+@dataclass(slots=True)
+class Batch:
+    deliveries: list[Delivery]
+    opened_ms: int
+    """When its first record was read."""
+    closed_by: ClosedBy
+
+
+class Batcher:
+    """Holds the one batch that is being gathered."""
+
+    def __init__(self, size: int, window_ms: int, envelope_bytes: int) -> None:
+        self.size, self.window_ms = size, window_ms
+        self.long_poll_ms = 0
+        """If set, a window is only seen to be over when a poll of this length returns."""
+        self._capacity = limits.REQUEST_BYTES - 1 - envelope_bytes
+        self._deliveries: list[Delivery] = []
+        self._bytes = 0
+        self._opened_ms = self._read_ms = self._window_ends_ms = 0
+
+    @property
+    def gathering(self) -> bool:
+        return bool(self._deliveries)
+
+    @property
+    def due_ms(self) -> int | None:
+        """When the batch closes if no other record comes."""
+        if not self._deliveries:
+            return None
+        wait_ms = max(self._window_ends_ms - self._read_ms, 0)
+        if self.long_poll_ms:
+            wait_ms += -wait_ms % self.long_poll_ms
+        return self._read_ms + wait_ms
+
+    def open_window(self, now_ms: int) -> None:
+        """Start the next window without waiting for a record. If none comes, it lapses."""
+        if not self._deliveries:
+            self._window_ends_ms = now_ms + self.window_ms
+
+    def gather(self, now_ms: int, take: Take) -> Batch | None:
+        """Read what is there, and return the batch if that, or the time, has closed it."""
+        taken = take(self.size - len(self._deliveries), self._capacity - self._bytes)
+        if taken.deliveries:
+            if not self._deliveries:
+                self._opened_ms = now_ms
+                if self._window_ends_ms <= now_ms:
+                    self.open_window(now_ms)
+            self._deliveries += taken.deliveries
+            self._bytes += taken.bytes
+            self._read_ms = now_ms
+        if len(self._deliveries) >= self.size:
+            return self._close("size")
+        if (due_ms := self.due_ms) is None:
+            return None
+        if taken.overflowed:
+            return self._close("payload")
+        return self._close("window") if now_ms >= due_ms else None
+
+    def _close(self, reason: ClosedBy) -> Batch:
+        batch = Batch(self._deliveries, self._opened_ms, reason)
+        self._deliveries, self._bytes, self._window_ends_ms = [], 0, 0
+        return batch

@@ -1,0 +1,124 @@
+"""One call of a function with one batch."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal, Protocol
+
+from esm_constructs.runtime.core.batcher import Batch, ClosedBy
+from esm_constructs.runtime.core.record import Delivery, Record
+
+Outcome = Literal["success", "partial", "error", "timeout"]
+
+
+@dataclass(frozen=True)
+class FunctionError:
+    """Why an invocation failed, in Lambda's words."""
+
+    type: str
+    """An exception's class name, or one of Lambda's own, such as `Sandbox.Timedout`."""
+    message: str
+    traceback: str = ""
+    """The handler's own frames, as Python prints them."""
+    request_id: str | None = None
+    stack_trace: tuple[str, ...] = ()
+
+    @property
+    def payload(self) -> dict[str, Any]:
+        """The error document that Lambda would return."""
+        payload: dict[str, Any] = {"errorMessage": self.message, "errorType": self.type}
+        if self.request_id is not None:
+            payload |= {"requestId": self.request_id, "stackTrace": list(self.stack_trace)}
+        return payload
+
+    def __str__(self) -> str:
+        return f"{self.type}: {self.message}"
+
+
+@dataclass(frozen=True)
+class Route:
+    """What all of one mapping's invocations share."""
+
+    mapping: str
+    function: str
+    function_arn: str
+    """With the alias or version, if the mapping names one."""
+    version: str
+    render: Callable[[list[Delivery]], dict[str, Any]]
+
+
+class Invocation:
+    """One call of a function. While it runs, `ended_s` and `outcome` are None."""
+
+    __slots__ = (
+        "_batch",
+        "_ended_ms",
+        "_logs",
+        "_route",
+        "_stalled",
+        "_started_ms",
+        "error",
+        "outcome",
+        "request_id",
+        "response",
+    )
+
+    def __init__(self, route: Route, batch: Batch) -> None:
+        self._route, self._batch = route, batch
+        self._started_ms = 0
+        self._ended_ms: int | None = None
+        self._logs: list[str] | None = None
+        self._stalled = False
+        self.request_id = ""
+        self.response: Any = None
+        """What the handler returned, after a round trip through JSON."""
+        self.error: FunctionError | None = None
+        self.outcome: Outcome | None = None
+
+    @property
+    def function(self) -> str:
+        return self._route.function
+
+    @property
+    def mapping(self) -> str:
+        return self._route.mapping
+
+    @property
+    def event(self) -> dict[str, Any]:
+        """The event as it was sent, built afresh: the handler's changes to it are not here."""
+        return self._route.render(self._batch.deliveries)
+
+    @property
+    def records(self) -> list[Record]:
+        return [record for record, _ in self._batch.deliveries]
+
+    @property
+    def closed_by(self) -> ClosedBy:
+        return self._batch.closed_by
+
+    @property
+    def logs(self) -> str:
+        """All that the handler printed or logged."""
+        return "".join(self._logs or ())
+
+    @property
+    def started_s(self) -> float:
+        return self._started_ms / 1000
+
+    @property
+    def ended_s(self) -> float | None:
+        return None if self._ended_ms is None else self._ended_ms / 1000
+
+    def __repr__(self) -> str:
+        return (
+            f"<Invocation of {self.function} at {self.started_s:g} s, "
+            f"{len(self._batch.deliveries)} in batch: {self.error or self.outcome or 'running'}>"
+        )
+
+
+class Invoker(Protocol):
+    """A function, as a poller sees it."""
+
+    def invoke(self, invocation: Invocation, done: Callable[[Invocation], None]) -> bool:
+        """Start `invocation`, and call `done` when it has ended. False if it was throttled."""

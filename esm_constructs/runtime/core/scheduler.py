@@ -1,0 +1,73 @@
+"""Virtual time: one heap of things to do, with every tie broken explicitly."""
+
+from __future__ import annotations
+
+import heapq
+import random
+from collections.abc import Callable
+from typing import Any
+
+EPOCH_MS = 1_767_225_600_000
+"""What the wall clock reads when a run starts: 2026-01-01T00:00:00Z."""
+
+# Within one instant, handlers finish before pollers look at what they left behind.
+_HANDLER, _POLLER = 0, 1
+
+Entry = list[Any]
+"""Time, rank, lot, counter, action. A cancelled entry has no action."""
+
+
+class Scheduler:
+    def __init__(self, seed: int = 0) -> None:
+        self.now_ms = 0
+        self.shuffles = seed != 0
+        """With seed 0, handlers that are due together run in the order they became due."""
+        self._lots = random.Random(seed)
+        self._heap: list[Entry] = []
+        self._count = 0
+
+    def at(self, time_ms: int, action: Callable[[], object]) -> Entry:
+        return self._push(time_ms, _POLLER, 0.0, action)
+
+    def handler_at(self, time_ms: int, action: Callable[[], object]) -> Entry:
+        """Schedule a step of a handler. The seed orders those that fall on one instant."""
+        return self._push(time_ms, _HANDLER, self._lots.random() if self.shuffles else 0.0, action)
+
+    def _push(self, time_ms: int, rank: int, lot: float, action: Callable[[], object]) -> Entry:
+        self._count += 1
+        entry = [max(time_ms, self.now_ms), rank, lot, self._count, action]
+        heapq.heappush(self._heap, entry)
+        return entry
+
+    def step(self, until_ms: int | None) -> bool:
+        """Do the next thing that is due by `until_ms`. False if there is none."""
+        heap = self._heap
+        while heap and (until_ms is None or heap[0][0] <= until_ms):
+            time_ms, _, _, _, action = heapq.heappop(heap)
+            if action is not None:
+                self.now_ms = time_ms
+                action()
+                return True
+        return False
+
+
+class Alarm:
+    """One action, due at one time or not at all."""
+
+    def __init__(self, scheduler: Scheduler, action: Callable[[], None]) -> None:
+        self._scheduler, self._action = scheduler, action
+        self._entry: Entry | None = None
+
+    def set(self, time_ms: int | None) -> None:
+        if self._entry is not None:
+            if self._entry[0] == time_ms:
+                return
+            self._entry[-1] = None
+        self._entry = None if time_ms is None else self._scheduler.at(time_ms, self._ring)
+
+    def set_now(self) -> None:
+        self.set(self._scheduler.now_ms)
+
+    def _ring(self) -> None:
+        self._entry = None
+        self._action()

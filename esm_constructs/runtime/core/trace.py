@@ -1,0 +1,103 @@
+"""The history of a run, and the guards that end a run which would never end by itself."""
+
+from __future__ import annotations
+
+from typing import Literal, NamedTuple
+
+from esm_constructs.errors import NeverIdle
+from esm_constructs.runtime.core.batcher import Batch
+from esm_constructs.runtime.core.invocation import Invocation
+from esm_constructs.runtime.core.record import Record
+from esm_constructs.runtime.core.scheduler import Scheduler
+
+PATIENCE = 100
+"""Failed deliveries of one record, with nothing set to end them, before `NeverIdle`."""
+LOOP_ALLOWANCE = 10_000
+LOOP_ALLOWANCE_PER_RECORD = 16
+"""Records that handlers may send round a cycle: a fixed number, and more for each one put in."""
+
+NoticeKind = Literal[
+    "throttled",
+    "failures-ignored",
+    "malformed-response",
+    "order-broken",
+    "visibility-expired",
+    "unsupported-call",
+]
+
+
+class Notice(NamedTuple):
+    """Something that happened beside the invocations."""
+
+    time_ms: int
+    mapping: str
+    kind: NoticeKind
+    text: str
+    invocations_before: int
+
+
+class Trace:
+    def __init__(self, scheduler: Scheduler) -> None:
+        self._scheduler = scheduler
+        self.invocations: list[Invocation] = []
+        self.records: list[Record] = []
+        self.notices: list[Notice] = []
+        self.cause: Invocation | None = None
+        """The invocation whose AWS call is being answered."""
+        self.mappings = 0
+        self._open_ended = False
+        self._put_in = self._looped = self._looped_ms = 0
+        self._parents: tuple[Batch | None, int] = None, 0
+        self._failing_at: dict[Record, int] = {}
+
+    def begin_run(self, *, open_ended: bool) -> None:
+        """In a run with an end time, only a loop that takes no time is a reason to stop."""
+        self._open_ended, self._looped = open_ended, 0
+
+    def note(self, mapping: str, kind: NoticeKind, text: str) -> None:
+        now_ms = self._scheduler.now_ms
+        self.notices.append(Notice(now_ms, mapping, kind, text, len(self.invocations)))
+
+    def admit(self, record: Record) -> None:
+        """Called by a source for each record that it accepts."""
+        self.records.append(record)
+        if self.cause is None:
+            record._generation = 0
+            self._put_in += 1
+            return
+        if self._parents[0] is not self.cause._batch:
+            self._parents = self.cause._batch, max(r._generation for r in self.cause.records)
+        record._generation = self._parents[1] + 1
+        if record._generation > self.mappings:  # So it has been through some mapping twice.
+            self._count_lap(self.cause, record)
+
+    def _count_lap(self, cause: Invocation, record: Record) -> None:
+        if not self._open_ended and self._looped_ms != self._scheduler.now_ms:
+            self._looped, self._looped_ms = 0, self._scheduler.now_ms
+        self._looped += 1
+        if self._looped == LOOP_ALLOWANCE + LOOP_ALLOWANCE_PER_RECORD * self._put_in:
+            self.stop(
+                NeverIdle(
+                    f"{cause.function} keeps sending to {record.source}, which leads back to it: "
+                    f"{self._looped:,} records have gone round so far. Give the handler a "
+                    "condition on which it stops; or, if the loop is meant, give it a delay and "
+                    "use run_for(seconds)."
+                )
+            )
+
+    def is_hopeless(self, record: Record, failures: int) -> bool:
+        """Whether to give up on a record that only its retention period would ever end."""
+        if failures % PATIENCE:
+            return False
+        now_ms = self._scheduler.now_ms
+        no_time_passed = self._failing_at.get(record) == now_ms
+        self._failing_at[record] = now_ms
+        return self._open_ended or no_time_passed
+
+    def stop(self, error: BaseException) -> None:
+        """End the run with `error`, once the step in hand is complete."""
+
+        def fail() -> None:
+            raise error
+
+        self._scheduler.handler_at(self._scheduler.now_ms, fail)

@@ -1,0 +1,1 @@
+"""Execution environments: where handlers run, and what they see there."""

@@ -1,0 +1,62 @@
+"""What Lambda gives a handler besides its event: the context object, and variables."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from esm_constructs.model.function import Function
+
+CREDENTIALS = {
+    "AWS_ACCESS_KEY_ID": "testing",
+    "AWS_SECRET_ACCESS_KEY": "testing",
+    "AWS_SESSION_TOKEN": "testing",
+}
+
+
+@dataclass(frozen=True)
+class CognitoIdentity:
+    """Always empty: only mobile callers have one."""
+
+    cognito_identity_id: str | None = None
+    cognito_identity_pool_id: str | None = None
+
+
+@dataclass
+class LambdaContext:
+    function_name: str
+    function_version: str
+    invoked_function_arn: str
+    memory_limit_in_mb: str
+    aws_request_id: str
+    log_group_name: str
+    log_stream_name: str
+    get_remaining_time_in_millis: Callable[[], int] = field(repr=False)
+    identity: CognitoIdentity = CognitoIdentity()
+    client_context: None = None
+    tenant_id: None = None
+
+    def log(self, message: object) -> None:
+        print(message, end="")
+
+
+def log_group(function: Function) -> str:
+    return f"/aws/lambda/{function.name}"
+
+
+def reserved_variables(function: Function, version: str, log_stream: str) -> dict[str, str]:
+    """The variables that Lambda sets, less those that name a folder or change with each call."""
+    return {
+        **CREDENTIALS,
+        "AWS_ACCESS_KEY": CREDENTIALS["AWS_ACCESS_KEY_ID"],
+        "AWS_DEFAULT_REGION": function.region,
+        "AWS_EXECUTION_ENV": f"AWS_Lambda_{function.get('Runtime') or 'Image'}",
+        "AWS_LAMBDA_FUNCTION_MEMORY_SIZE": str(function.memory_mb),
+        "AWS_LAMBDA_FUNCTION_NAME": function.name,
+        "AWS_LAMBDA_FUNCTION_VERSION": version,
+        "AWS_LAMBDA_INITIALIZATION_TYPE": "on-demand",
+        "AWS_LAMBDA_LOG_GROUP_NAME": log_group(function),
+        "AWS_LAMBDA_LOG_STREAM_NAME": log_stream,
+        "AWS_REGION": function.region,
+        "_HANDLER": str(function.get("Handler") or ""),
+    }

@@ -1,0 +1,85 @@
+"""The errors that Lambda reports for a function, with its types and wording."""
+
+from __future__ import annotations
+
+import json
+import traceback
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+from esm_constructs.model import limits
+from esm_constructs.runtime.core.invocation import FunctionError
+
+TIMEOUT = "Sandbox.Timedout"
+
+_OURS = str(Path(__file__).parents[2])
+
+
+class Failed(Exception):
+    """Carries a function error out of the code that found it."""
+
+    def __init__(self, error: FunctionError) -> None:
+        super().__init__(error)
+        self.error = error
+
+
+def users_frames(stack: traceback.StackSummary) -> traceback.StackSummary:
+    """Without the runtime's own frames, and the thread and import machinery around them."""
+    first = next((i for i, frame in enumerate(stack) if frame.filename.startswith(_OURS)), 0)
+    plumbing = (_OURS, "<frozen importlib", traceback.__file__.replace("traceback.py", "importlib"))
+    kept = [frame for frame in stack[first:] if not frame.filename.startswith(plumbing)]
+    return traceback.StackSummary.from_list(kept)
+
+
+def raised(
+    error: BaseException, request_id: str, kind: str | None = None, message: str | None = None
+) -> FunctionError:
+    report = traceback.TracebackException.from_exception(error)
+    report.stack = users_frames(report.stack)
+    return FunctionError(
+        kind or type(error).__name__,
+        message or str(error),
+        "".join(report.format()).rstrip(),
+        request_id,
+        tuple(report.stack.format()),
+    )
+
+
+def timed_out(request_id: str, timeout_s: int, where: str = "") -> FunctionError:
+    message = f"RequestId: {request_id} Error: Task timed out after {timeout_s:.2f} seconds"
+    return FunctionError(TIMEOUT, message, where and f"{where}{message}")
+
+
+def exited(request_id: str, status: object) -> FunctionError:
+    code = status if isinstance(status, int) else 1
+    reason = f"with error: exit status {code}" if status else "without providing a reason"
+    return FunctionError(
+        "Runtime.ExitError", f"RequestId: {request_id} Error: Runtime exited {reason}"
+    )
+
+
+def marshalled(result: Any, request_id: str) -> Any:
+    """`result` as the poller receives it. Bytes are sent raw, and stay bytes if not JSON."""
+    try:
+        if not isinstance(result, bytes):
+            result = json.dumps(result, default=_decimal, ensure_ascii=False).encode()
+    except (TypeError, ValueError, RecursionError) as error:
+        message = f"Unable to marshal response: {error}"
+        raise Failed(FunctionError("Runtime.MarshalError", message, "", request_id)) from None
+    if len(result) > limits.RESPONSE_BYTES:
+        message = (
+            "Response payload size exceeded maximum allowed payload size "
+            f"({limits.RESPONSE_BYTES} bytes)."
+        )
+        raise Failed(FunctionError("Function.ResponseSizeTooLarge", message))
+    try:
+        return json.loads(result or b"null")
+    except (ValueError, RecursionError):
+        return result
+
+
+def _decimal(value: object) -> float:
+    if isinstance(value, Decimal):
+        return float(value)
+    raise TypeError(f"Object of type {type(value).__name__} is not JSON serializable")

@@ -1,0 +1,84 @@
+"""What all the functions of one runtime share: the relay, the switchboard and scratch space."""
+
+from __future__ import annotations
+
+import sys
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from esm_constructs.errors import InvalidInput
+from esm_constructs.runtime.core.scheduler import Scheduler
+from esm_constructs.runtime.core.trace import Trace
+from esm_constructs.runtime.functions import ambient
+from esm_constructs.runtime.functions.environment import Environment
+from esm_constructs.runtime.functions.relay import Relay
+from esm_constructs.runtime.functions.workspace import Switchboard, Workspace
+from esm_constructs.runtime.identifiers import Identifiers
+
+_PROCESS = threading.Lock()
+"""Workspaces are process-wide, so runtimes on different threads take turns."""
+
+
+class Host:
+    _board: Switchboard
+
+    def __init__(self, scheduler: Scheduler, trace: Trace, ids: Identifiers) -> None:
+        self.scheduler, self.trace, self.ids = scheduler, trace, ids
+        self.relay = Relay(scheduler)
+        self._environments: dict[Environment, None] = {}
+        self._scratch: list[tempfile.TemporaryDirectory[str]] = []
+
+    @property
+    def outer(self) -> Workspace:
+        """The test's own state, during a run."""
+        return self._board.outer
+
+    @contextmanager
+    def _hosting(self) -> Iterator[None]:
+        if ambient.current_call():
+            raise InvalidInput("A handler cannot run or close a runtime. Use time.sleep to wait.")
+        with _PROCESS, ambient.installed():
+            self._board = Switchboard()
+            try:
+                yield
+            finally:
+                if self._board.active is not self.outer:
+                    self._board.switch(self.outer)
+
+    def run(self, until_ms: int | None) -> None:
+        with self._hosting():
+            self.relay.run(until_ms)
+
+    def enter(self, environment: Environment) -> None:
+        if self._board.active is not environment.workspace:
+            self._board.switch(environment.workspace)
+
+    def park(self, environment: Environment, until_ms: int) -> None:
+        self.relay.park(environment.strand, until_ms)
+        self.enter(environment)
+
+    def keep(self, environment: Environment) -> Environment:
+        self._environments[environment] = None
+        return environment
+
+    def discard(self, environment: Environment) -> None:
+        del self._environments[environment]
+
+    def scratch(self) -> Path:
+        """A new folder that lasts as long as the runtime."""
+        self._scratch.append(tempfile.TemporaryDirectory(prefix="esm-"))
+        return Path(self._scratch[-1].name).resolve()
+
+    def close(self) -> None:
+        with self._hosting():
+            for environment in self._environments:
+                if environment.call and environment.call.invocation.outcome is None:
+                    self.enter(environment)  # Its `finally` blocks are about to run.
+                self.relay.end(environment.strand)
+        self._environments.clear()
+        for folder in self._scratch:
+            sys.path_importer_cache.pop(str(Path(folder.name).resolve()), None)
+            folder.cleanup()

@@ -1,0 +1,76 @@
+"""One function: its reserved concurrency, and its warm execution environments."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cached_property
+
+from esm_constructs.model.function import Function
+from esm_constructs.model.resource import symbolic
+from esm_constructs.model.unknown import is_known, known
+from esm_constructs.runtime.blueprint import needing_values
+from esm_constructs.runtime.core.invocation import Invocation
+from esm_constructs.runtime.functions.call import Call
+from esm_constructs.runtime.functions.code import Code, Handler
+from esm_constructs.runtime.functions.context import log_group
+from esm_constructs.runtime.functions.environment import Environment
+from esm_constructs.runtime.functions.host import Host
+
+# The watchdog allows a call its function's timeout in real seconds, within these bounds. The floor
+# leaves room for a slow machine; the ceiling keeps a 15-minute function from hanging a test.
+MIN_REAL_S, MAX_REAL_S = 5.0, 30.0
+
+
+class Pool:
+    def __init__(
+        self, host: Host, model: Function, title: str, replacement: Handler | None, latency_ms: int
+    ) -> None:
+        self.host, self.model, self.title = host, model, title
+        self.replacement, self.latency_ms = replacement, latency_ms
+        self.timeout_ms = model.timeout_s * 1000
+        self.memory_mb, self.log_group = str(model.memory_mb), log_group(model)
+        self.real_s = min(max(model.timeout_s, MIN_REAL_S), MAX_REAL_S)
+        self._reserved = model.reserved_concurrency
+        self._running = 0
+        self._idle: dict[str, list[Environment]] = {}
+
+    # Looked for at the first cold start: a function that no test triggers needs neither.
+
+    @cached_property
+    def code(self) -> Code | None:
+        if self.replacement is not None:
+            return None
+        with needing_values(self.model):
+            return Code.locate(self.model, self.title, self.host.scratch)
+
+    @cached_property
+    def variables(self) -> dict[str, str]:
+        with needing_values(self.model):
+            stated = self.model.get("Environment", "Variables") or {}
+            if self.replacement is None or not isinstance(stated, dict):
+                known(stated)
+            return {name: symbolic(value) for name, value in stated.items() if is_known(value)}
+
+    def invoke(self, invocation: Invocation, done: Callable[[Invocation], None]) -> bool:
+        if self._reserved is not None and self._running >= self._reserved:
+            return False
+        self._running += 1
+        scheduler = self.host.scheduler
+        scheduler.handler_at(scheduler.now_ms, lambda: self._start(invocation, done))
+        return True
+
+    def _start(self, invocation: Invocation, done: Callable[[Invocation], None]) -> None:
+        host, version = self.host, invocation._route.version
+        idle = self._idle.get(version)
+        environment = idle.pop() if idle else host.keep(Environment(self, version))
+        invocation._started_ms, invocation.request_id = host.scheduler.now_ms, host.ids.next()
+        host.trace.invocations.append(invocation)
+        environment.call = Call(self, environment, invocation, done)
+        host.relay.assign(environment.strand, environment.call)
+
+    def release(self, environment: Environment, *, reusable: bool) -> None:
+        self._running -= 1
+        if reusable:
+            self._idle.setdefault(environment.version, []).append(environment)
+        else:
+            self.host.discard(environment)

@@ -1,0 +1,186 @@
+"""Handlers that overlap in virtual time, while only one thread runs in real time.
+
+Each execution environment has a thread of its own, a *strand*, so a handler can stop in the middle
+of `time.sleep` with its stack intact, and debuggers, coverage and thread-bound objects all work.
+
+One baton says who may run. Whoever holds it also turns the scheduler, until that asks for a strand.
+If it asks for the same strand, as it does for a handler that never overlaps itself, no thread
+switch is paid. The caller of `run` gets the baton back at the end. Until then it is idle, so it
+serves as the watchdog for a handler that never gives the baton up.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import sys
+import threading
+import traceback
+from types import FrameType
+from typing import Protocol
+
+from esm_constructs.runtime.core.scheduler import Scheduler
+
+_TICK_S = 0.05
+_GRACE_S = 1.0
+_DEBUGGERS = ("bdb", "pdb", "pydevd", "_pydevd_bundle", "debugpy")
+
+
+class Killed(SystemExit):
+    """Unwinds a handler whose sandbox is gone. A thread that it ends dies quietly."""
+
+
+class Task(Protocol):
+    real_s_left: float
+    """How much longer the watchdog lets it hold the baton."""
+
+    def run(self) -> None:
+        """The part that runs a user's code."""
+
+    def finish(self) -> None: ...
+
+    def abandon(self, stack: traceback.StackSummary) -> None:
+        """Called in place of `finish`, by the watchdog."""
+
+
+class Strand(threading.Thread):
+    def __init__(self, relay: Relay, name: str) -> None:
+        super().__init__(target=relay._live, args=(self,), name=name, daemon=True)
+        self.gate = threading.Lock()
+        self.gate.acquire()
+        self.task: Task | None = None
+        self.retired = False
+        """It ends when its task does."""
+        self.cut_off = False
+        """It has lost the baton for good, and must touch nothing."""
+
+
+class Relay:
+    def __init__(self, scheduler: Scheduler) -> None:
+        self._scheduler = scheduler
+        self._home = threading.Lock()
+        self._home.acquire()
+        self._until_ms: int | None = None
+        self._wanted: Strand | None = None
+        self._failure: BaseException | None = None
+        self._in_handler: Strand | None = None
+        self._verdict = threading.Lock()
+        """Settles the race between a handler that returns and a watchdog that gives up on it."""
+
+    def run(self, until_ms: int | None) -> None:
+        """Turn the scheduler until `until_ms`, or until it has nothing to do."""
+        self._until_ms = until_ms
+        while strand := self._advance():
+            strand.gate.release()
+            self._watch()
+        failure, self._failure = self._failure, None
+        if failure is not None:
+            raise failure
+
+    def assign(self, strand: Strand, task: Task) -> None:
+        """From a scheduled action: run `task` on `strand` next."""
+        strand.task, self._wanted = task, strand
+        if strand.ident is None:
+            strand.start()
+
+    def park(self, strand: Strand, until_ms: int) -> None:
+        """From a handler: let all else that is due by `until_ms` happen first."""
+        self._leave_handler(strand)
+        self._scheduler.handler_at(until_ms, lambda: setattr(self, "_wanted", strand))
+        self._pass_baton(strand)
+        self._in_handler = strand
+
+    def end(self, strand: Strand) -> None:
+        """Between runs: end a strand, and unwind the handler that is parked on it."""
+        if strand.is_alive() and not strand.cut_off:
+            strand.cut_off = True
+            strand.gate.release()
+            strand.join(_GRACE_S)
+            _interrupt(strand)
+
+    def _advance(self) -> Strand | None:
+        step, until_ms = self._scheduler.step, self._until_ms
+        try:
+            while self._wanted is None and self._failure is None and step(until_ms):
+                pass
+        except BaseException as error:
+            self._failure = error
+        strand, self._wanted = self._wanted, None
+        return strand
+
+    def _pass_baton(self, strand: Strand) -> None:
+        if (following := self._advance()) is not strand:
+            (following.gate if following else self._home).release()
+            self._await_baton(strand)
+
+    def _await_baton(self, strand: Strand) -> None:
+        strand.gate.acquire()
+        if strand.cut_off:
+            raise Killed
+
+    def _leave_handler(self, strand: Strand) -> None:
+        with self._verdict:
+            if strand.cut_off:
+                raise Killed
+            self._in_handler = None
+
+    def _live(self, strand: Strand) -> None:
+        try:
+            self._await_baton(strand)
+            while (task := strand.task) is not None:
+                self._in_handler = strand
+                task.run()
+                self._leave_handler(strand)
+                task.finish()
+                if strand.retired:
+                    break
+                self._pass_baton(strand)
+        except BaseException as error:
+            with self._verdict:
+                if strand.cut_off:
+                    return
+                self._failure, self._in_handler = error, None
+        strand.cut_off = True
+        self._home.release()
+
+    def _watch(self) -> None:
+        """Wait for the baton. Time is sampled, so that running a handler reads no clock."""
+        try:
+            while not self._home.acquire(timeout=_TICK_S):
+                if (strand := self._in_handler) and strand.task and not _is_debugged(strand):
+                    strand.task.real_s_left -= _TICK_S
+                    if strand.task.real_s_left <= 0 and self._seize(strand):
+                        return
+        except BaseException as interruption:  # Ctrl-C, or a test runner's own timeout.
+            self._failure = interruption
+            while not self._home.acquire(timeout=_TICK_S):
+                if (strand := self._in_handler) and self._seize(strand):
+                    return
+
+    def _seize(self, strand: Strand) -> bool:
+        """Take the baton from a handler, unless it has just given it up."""
+        with self._verdict:
+            if self._in_handler is not strand or strand.task is None:
+                return False
+            strand.cut_off, self._in_handler = True, None
+            stack = traceback.extract_stack(_frame_of(strand))
+        strand.task.abandon(stack)
+        _interrupt(strand)
+        return True
+
+
+def _frame_of(thread: threading.Thread) -> FrameType | None:
+    return sys._current_frames().get(thread.ident or 0)
+
+
+def _is_debugged(strand: Strand) -> bool:
+    frame = _frame_of(strand)
+    modules = (f.f_globals.get("__name__", "") for f, _ in traceback.walk_stack(frame))
+    return frame is not None and any(str(name).split(".")[0] in _DEBUGGERS for name in modules)
+
+
+def _interrupt(strand: Strand) -> None:
+    """Raise `Killed` in a thread. One that is blocked in C stays behind, as a daemon."""
+    if strand.is_alive():
+        ident = ctypes.c_ulong(strand.ident or 0)
+        ctypes.pythonapi.PyThreadState_SetAsyncExc(ident, ctypes.py_object(Killed))
+        strand.join(_GRACE_S)

@@ -1,0 +1,66 @@
+"""The process-wide state that each execution environment believes is its own.
+
+That is its variables, its import path, its working directory, the root logger's level, and the
+modules loaded from its own code. Libraries from this interpreter's site-packages stay shared.
+"""
+
+from __future__ import annotations
+
+import logging
+import os
+import sys
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from types import ModuleType
+
+
+@dataclass(eq=False)
+class Workspace:
+    variables: dict[str, str]
+    path: list[str]
+    directory: str
+    log_level: int = logging.WARNING
+    own_names: set[str] = field(default_factory=set)
+    """Top-level modules of which it has its own copy."""
+    modules: dict[str, ModuleType] = field(default_factory=dict)
+
+    @classmethod
+    def of_process(cls) -> Workspace:
+        return cls(dict(os.environ), sys.path[:], os.getcwd(), logging.root.level)  # noqa: PTH109
+
+
+class Switchboard:
+    """Puts one workspace in force at a time, and leaves it there until another is needed."""
+
+    def __init__(self) -> None:
+        self.outer = Workspace.of_process()
+        self.active = self.outer
+        self._shadowed: dict[str, ModuleType] = {}
+
+    def switch(self, new: Workspace) -> None:
+        old, now = self.active, Workspace.of_process()
+        old.variables, old.path = now.variables, now.path
+        old.directory, old.log_level = now.directory, now.log_level
+        old.modules = _take_modules(old.own_names)
+        sys.modules.update(self._shadowed)
+
+        self._shadowed = _take_modules(new.own_names)
+        sys.modules.update(new.modules)
+        for name in now.variables.keys() - new.variables.keys():
+            del os.environ[name]
+        os.environ.update(new.variables.items() - now.variables.items())
+        sys.path[:] = new.path
+        if new.directory != now.directory:
+            os.chdir(new.directory)
+        if new.log_level != now.log_level:
+            logging.root.setLevel(new.log_level)
+        self.active = new
+
+
+def _take_modules(top_level: Iterable[str]) -> dict[str, ModuleType]:
+    """Remove these modules from `sys.modules`, with all below them."""
+    taken = {name: sys.modules.pop(name) for name in top_level if name in sys.modules}
+    if packages := tuple(f"{n}." for n, module in taken.items() if "__path__" in vars(module)):
+        below = [name for name in list(sys.modules) if name.startswith(packages)]
+        taken.update((name, sys.modules.pop(name)) for name in below)
+    return taken

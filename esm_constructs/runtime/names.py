@@ -1,0 +1,40 @@
+"""How people name resources: by logical id, construct path or its ending, or physical name."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import TypeVar
+
+from esm_constructs.errors import UnknownName, did_you_mean
+from esm_constructs.model.resource import Resource
+
+R = TypeVar("R", bound=Resource)
+
+_LISTED = 12
+
+
+def titles(resources: Iterable[Resource]) -> dict[Resource, str]:
+    """For each, its path within its stack; or its whole path, if that alone tells it apart."""
+    short = {r: r.path.removeprefix(f"{r.stack}/") for r in resources}
+    uses = Counter((r.type, title) for r, title in short.items())
+    return {r: title if uses[r.type, title] == 1 else r.path for r, title in short.items()}
+
+
+def pick(name: str, resources: Iterable[R], kind: str) -> R:
+    """The one resource that `name` means."""
+    named = titles(choices := list(resources))
+    found = [r for r in choices if name in (r.path, r.origin.construct_path, named[r], r.arn)]
+    found = found or [r for r in choices if name == r.logical_id]
+    found = found or [r for r in choices if r.path.endswith(f"/{name}")]
+    found = found or [r for r in choices if name == r.name]
+    if len(found) == 1:
+        return found[0]
+    if found:
+        paths = ", ".join(sorted(r.path for r in found))
+        raise UnknownName(f"{name!r} names {len(found)} {kind}s. Use one of: {paths}.")
+    every = sorted(named.values())
+    listing = ", ".join(every[:_LISTED]) + (", ..." if len(every) > _LISTED else "")
+    hint = did_you_mean(str(name), every)
+    known = f"The {kind}s are: {listing}." if every else f"The template has no {kind}s."
+    raise UnknownName(f"There is no {kind} named {name!r}.{hint} {known}")

@@ -1,0 +1,156 @@
+"""The object that tests hold."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
+from typing import Any, Self
+
+from botocore.exceptions import UnknownServiceError
+
+from esm_constructs.errors import InvalidInput, NeverIdle, UnknownName
+from esm_constructs.runtime.aws import hook
+from esm_constructs.runtime.blueprint import Blueprint, Opened
+from esm_constructs.runtime.core.invocation import Invocation
+from esm_constructs.runtime.core.record import Record
+from esm_constructs.runtime.faults import Fault
+from esm_constructs.runtime.functions.code import Handler
+from esm_constructs.runtime.handles import Queue
+from esm_constructs.runtime.wiring import Wiring, milliseconds
+
+
+class DeliveryWarning(UserWarning):
+    """Records were lost, repeated or left undelivered in a way that AWS would not report."""
+
+
+class Runtime:
+    """A template's mappings, running on a virtual clock. Make one with `Runtime.load`.
+
+    While it is open, every boto3 call in the process is answered locally. Close it, or use it in a
+    `with` block, to put everything back.
+    """
+
+    def __init__(self, wiring: Wiring, cleanup: ExitStack) -> None:
+        self._wiring, self._cleanup = wiring, cleanup
+        self._clients: dict[str, Any] = {}
+        self._noticed = 0
+        self._warned: set[tuple[str, str]] = set()
+        self._stopped_by: str | None = None
+        cleanup.callback(hook.attach(wiring.world))
+        cleanup.callback(wiring.host.close)
+
+    @classmethod
+    def load(
+        cls,
+        source: object,
+        *,
+        handlers: Mapping[str, Handler] | None = None,
+        durations: Mapping[str, float] | None = None,
+        parameters: Mapping[str, Any] | None = None,
+        faults: Iterable[Fault] = (),
+        seed: int = 0,
+    ) -> Self:
+        """Check a template, and start its mappings at time 0.
+
+        Args:
+            source: A cloud assembly's folder, a template file, a template as a dict, a CDK `App`
+                or `Stack`, or a folder with a `cdk.json`, which is then synthesized.
+            handlers: Callables that replace the code of the functions named.
+            durations: Virtual seconds to add to each call of the functions named.
+            parameters: Values for the template's parameters and for what it imports.
+            faults: What AWS may do besides the plain behaviour.
+            seed: Decides ids, and which handler goes first when several could. With 0, each runs
+                until it sleeps or ends; with any other, they also take turns at AWS calls.
+
+        Raises:
+            InvalidMapping: AWS would refuse the template.
+            TemplateError: The source cannot be read, or a value that it needs is missing.
+            UnknownName: An option names something that is not in the template.
+        """
+        with ExitStack() as cleanup:
+            if isinstance(source, Blueprint):
+                blueprint = source
+            else:
+                opened = Opened.of(source)
+                cleanup.callback(opened.close)
+                blueprint = Blueprint.of(opened.project, parameters)
+            wiring = Wiring(blueprint, handlers or {}, durations or {}, faults, seed)
+            for reason in wiring.not_run:
+                warnings.warn(reason, DeliveryWarning, stacklevel=2)
+            return cls(wiring, cleanup.pop_all())
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Stop running handlers and undo every patch. The history stays readable."""
+        self._stopped_by = "it is closed"
+        self._cleanup.close()
+
+    def queue(self, name: str) -> Queue:
+        """By logical id, construct path or its unique ending, or physical name."""
+        return Queue(self._wiring.queue(name))
+
+    def client(self, service: str) -> Any:
+        """A boto3 client on the same local world that the handlers see."""
+        if service not in self._clients:
+            try:
+                self._clients[service] = hook.client_of(self._wiring.world, service)
+            except UnknownServiceError:
+                raise UnknownName(f"boto3 has no service named {service!r}.") from None
+        return self._clients[service]
+
+    @property
+    def now_s(self) -> float:
+        """Virtual seconds since the load. Time moves only in `run_for` and `run_until_idle`."""
+        return self._wiring.scheduler.now_ms / 1000
+
+    @property
+    def invocations(self) -> list[Invocation]:
+        """Every invocation so far, in the order they started. A throttle is not one."""
+        return list(self._wiring.trace.invocations)
+
+    @property
+    def records(self) -> list[Record]:
+        """Every record that a test or a handler has sent, in that order."""
+        return list(self._wiring.trace.records)
+
+    def run_for(self, seconds: float) -> None:
+        """Let `seconds` pass. What is due at their very end happens too."""
+        scheduler = self._wiring.scheduler
+        until_ms = scheduler.now_ms + milliseconds(seconds, "The time to run for")
+        self._run(until_ms)
+        scheduler.now_ms = until_ms
+
+    def run_until_idle(self) -> None:
+        """Let time pass until no mapping has anything left to do.
+
+        Raises:
+            NeverIdle: A record keeps failing and nothing is set to end its retries, or handlers
+                keep sending records round in a circle.
+        """
+        self._run(None)
+
+    def _run(self, until_ms: int | None) -> None:
+        __tracebackhide__ = True
+        if self._stopped_by:
+            raise InvalidInput(f"This runtime cannot run any further: {self._stopped_by}.")
+        trace = self._wiring.trace
+        trace.begin_run(open_ended=until_ms is None)
+        try:
+            self._wiring.host.run(until_ms)
+        except NeverIdle as error:
+            raise error.with_traceback(None) from None
+        except BaseException as error:
+            self._stopped_by = f"an earlier run ended in {type(error).__name__}"
+            raise
+        finally:
+            notices, self._noticed = trace.notices[self._noticed :], len(trace.notices)
+            for _, mapping, kind, text, _ in notices:
+                if kind != "throttled" and (mapping, kind) not in self._warned:
+                    self._warned.add((mapping, kind))
+                    warnings.warn(f"{mapping}: {text}", DeliveryWarning, stacklevel=3)

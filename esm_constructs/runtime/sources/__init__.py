@@ -1,0 +1,1 @@
+"""Embedded event sources: their storage, and the shape of their events."""

@@ -1,0 +1,74 @@
+"""All the queues of one runtime."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from esm_constructs.model.arn import Arn
+from esm_constructs.model.deployment import Deployment
+from esm_constructs.model.queue import Queue
+from esm_constructs.model.resource import Resource
+from esm_constructs.model.unknown import known
+from esm_constructs.runtime.core.scheduler import Scheduler
+from esm_constructs.runtime.core.trace import Trace
+from esm_constructs.runtime.identifiers import Identifiers
+from esm_constructs.runtime.sources.sqs.store import Store
+
+
+class Queues:
+    def __init__(
+        self,
+        scheduler: Scheduler,
+        trace: Trace,
+        ids: Identifiers,
+        title_of: Callable[[Resource], str],
+    ) -> None:
+        self._scheduler, self._trace, self._ids, self._title_of = scheduler, trace, ids, title_of
+        self._by_arn: dict[str, Store] = {}
+        self._by_address: dict[tuple[str, str], list[Store]] = {}
+
+    def __iter__(self) -> Iterator[Store]:
+        return iter(self._by_arn.values())
+
+    def add(self, model: Queue) -> Store:
+        store = Store(model, self._title_of(model), self._scheduler, self._trace, self._ids)
+        self._by_arn[known(model.arn)] = store
+        self._by_address.setdefault((model.account, model.name), []).append(store)
+        return store
+
+    def configure(self, store: Store, model: Queue) -> None:
+        """Apply settings, among them the redrive policy, whose queue must be added first."""
+        target = known(model.dead_letter_arn)
+        store.configure(model, self.reached_from(model, target) if target else None)
+
+    def reached_from(self, resource: Resource, arn: str, **assumed: Any) -> Store:
+        """The queue that `resource` names. One outside the template is made on the spot."""
+        model = resource.deployment.find(Queue, arn, resource)
+        if store := self._by_arn.get(model.arn if model else arn):
+            return store
+        return self.add(bare_queue(arn, assumed))
+
+    def by_arn(self, arn: str) -> Store | None:
+        return self._by_arn.get(arn)
+
+    def by_name(self, name: str, account: str, region: str) -> Store | None:
+        stores = self._by_address.get((account, name), [])
+        return min(stores, key=lambda store: store.model.region != region, default=None)
+
+
+def bare_queue(arn: str, properties: dict[str, Any]) -> Queue:
+    """The model of a queue that no template describes."""
+    parts = Arn.parse(arn)
+    assert parts is not None
+    name = parts.resource
+    return Queue(
+        Deployment(),
+        "AWS::SQS::Queue",
+        name,
+        {"QueueName": name, "FifoQueue": name.endswith(".fifo"), **properties},
+        region=parts.region,
+        account=parts.account,
+        name=name,
+        arn=arn,
+    )

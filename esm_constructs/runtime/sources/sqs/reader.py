@@ -1,0 +1,57 @@
+"""An embedded queue, as the poller of one mapping reads it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import cast
+
+from esm_constructs.runtime.core.batcher import Taken
+from esm_constructs.runtime.core.record import Delivery, Fate, Record
+from esm_constructs.runtime.sources.sqs.event import Shape
+from esm_constructs.runtime.sources.sqs.message import Message
+from esm_constructs.runtime.sources.sqs.store import Store
+
+
+class Reader:
+    def __init__(self, store: Store, *, windowed: bool) -> None:
+        self._store = store
+        self.shape = Shape(store.arn, store.model.region, store.handle_prefix, windowed=windowed)
+
+    @property
+    def lease_ms(self) -> int:
+        return self._store.visibility_ms
+
+    @property
+    def endless(self) -> str | None:
+        if self._store.dead_letters:
+            return None
+        return (
+            f"{self._store.title} has no dead-letter queue, so AWS would redeliver it for "
+            f"{self._store.model.retention_s:,} s, until it expires. Give the queue a dead-letter "
+            "queue, or fix the handler."
+        )
+
+    def watch(self, wake: Callable[[], None]) -> None:
+        self._store.watchers.append(wake)
+
+    def take(self, count: int, room: int) -> Taken:
+        return self._store.receive(count, self._store.visibility_ms, room, self.shape.size)
+
+    def acknowledge(self, deliveries: list[Delivery], fate: Fate) -> list[Record]:
+        delete = self._store.delete
+        late: list[Record] = [
+            message
+            for message, receives in cast("list[tuple[Message, int]]", deliveries)
+            if not delete(message, receives, fate)
+        ]
+        self._store.wake_watchers()  # A FIFO group may have unlocked for another mapping.
+        return late
+
+    def has_backlog(self) -> bool:
+        return self._store.has_visible()
+
+    def next_change_ms(self) -> int | None:
+        return self._store.next_change_ms()
+
+    def ordered_by(self, record: Record) -> str | None:
+        return cast("Message", record).group_id if self._store.fifo else None

@@ -1,0 +1,251 @@
+"""An embedded queue: sending, hiding, deleting, redrive and retention.
+
+It sets no timers. Whatever time has done to it is worked out when it is next used, so a queue that
+nobody reads costs nothing and never keeps a run alive.
+"""
+
+from __future__ import annotations
+
+import copy
+import hashlib
+import heapq
+import sys
+from collections import OrderedDict
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from esm_constructs.errors import ServiceError
+from esm_constructs.model import limits
+from esm_constructs.model.queue import QUEUE_URL, Queue
+from esm_constructs.runtime.core.batcher import Taken
+from esm_constructs.runtime.core.record import Delivery, Fate
+from esm_constructs.runtime.core.scheduler import Scheduler
+from esm_constructs.runtime.core.trace import Trace
+from esm_constructs.runtime.identifiers import Identifiers
+from esm_constructs.runtime.sources.sqs.admission import check_send
+from esm_constructs.runtime.sources.sqs.attributes import Attributes
+from esm_constructs.runtime.sources.sqs.event import variable_bytes
+from esm_constructs.runtime.sources.sqs.message import DELAYED, GONE, IN_FLIGHT, VISIBLE, Message
+from esm_constructs.runtime.sources.sqs.order import FifoOrder, StandardOrder
+
+_FIRST_SEQUENCE_NUMBER = 18_900_000_000_000_000_000
+
+
+class Store:
+    def __init__(
+        self, model: Queue, title: str, scheduler: Scheduler, trace: Trace, ids: Identifiers
+    ) -> None:
+        self.title = title
+        self.arn, self.fifo = model.arn, model.fifo
+        self.url = QUEUE_URL.format(region=model.region, account=model.account, name=model.name)
+        self.handle_prefix = "AQEB" + hashlib.sha256(model.arn.encode()).hexdigest()[:8]
+        self.watchers: list[Callable[[], None]] = []
+        self.counts = [0, 0, 0, 0]
+        """Messages in each state."""
+        self._scheduler, self._trace, self._ids = scheduler, trace, ids
+        self._order = FifoOrder() if self.fifo else StandardOrder(scheduler, self.counts)
+        self._messages: dict[str, Message] = {}
+        self._hidden: list[tuple[int, int, Message]] = []
+        self._recent: OrderedDict[tuple[str | None, str], Message] = OrderedDict()
+        self._arrivals = 0
+        self.configure(model, None)
+
+    def configure(self, model: Queue, dead_letters: Store | None) -> None:
+        self.model, self.dead_letters = model, dead_letters
+        self.visibility_ms = model.visibility_s * 1000
+        self._delay_ms = model.delay_s * 1000
+        self._retention_ms = model.retention_s * 1000
+        self.max_bytes = model.max_message_bytes
+        self._max_receives = model.max_receives if dead_letters else sys.maxsize
+        self.deduplicates_content = model.content_based_deduplication
+        self._deduplicates_by_group = model.deduplication_scope == "messageGroup"
+
+    # Sending
+
+    def send(
+        self,
+        body: str,
+        group_id: str | None = None,
+        deduplication_id: str | None = None,
+        attributes: Mapping[str, Any] | None = None,
+        delay_s: int | None = None,
+        trace_header: str | None = None,
+    ) -> Message:
+        """Accept a message. A FIFO duplicate is accepted too, and gives the original."""
+        message = Message()
+        message.attributes = Attributes(attributes) if attributes else None
+        check_send(self, body, message.attributes, group_id, deduplication_id, delay_s)
+        message.id, message.body, message.group_id = self._ids.next(), body, group_id
+        message.receives, message.first_received_ms = 0, None
+        message.sent_ms = self._scheduler.now_ms
+        message.system = {"AWSTraceHeader": trace_header} if trace_header else None
+        if self.fifo:
+            deduplication_id = deduplication_id or hashlib.sha256(body.encode()).hexdigest()
+            if (original := self._first_with(deduplication_id, message)) is not message:
+                return original
+            delay_s = None  # 0 is allowed on a FIFO queue, and means the queue's own delay.
+        elif group_id is not None:
+            message.system = (message.system or {}) | {"MessageGroupId": group_id}
+        self._enter(
+            message, self._delay_ms if delay_s is None else delay_s * 1000, deduplication_id
+        )
+        self._trace.admit(message)
+        return message
+
+    def _first_with(self, deduplication_id: str, message: Message) -> Message:
+        recent, long_ago_ms = self._recent, message.sent_ms - limits.DEDUPLICATION_S * 1000
+        while recent and next(iter(recent.values())).sent_ms <= long_ago_ms:
+            recent.popitem(last=False)
+        scope = message.group_id if self._deduplicates_by_group else None
+        return recent.setdefault((scope, deduplication_id), message)
+
+    def _enter(self, message: Message, delay_ms: int, deduplication_id: str | None) -> None:
+        self._arrivals = message.number = self._arrivals + 1
+        if self.fifo:
+            message.system = (message.system or {}) | {
+                "SequenceNumber": str(_FIRST_SEQUENCE_NUMBER + message.number),
+                "MessageGroupId": message.group_id or "",
+                "MessageDeduplicationId": deduplication_id or message.id,
+            }
+        message.store, message._fate = self, "pending"
+        message.expires_ms = message.sent_ms + self._retention_ms
+        message.event_bytes = variable_bytes(message)
+        message.state = DELAYED if delay_ms else VISIBLE
+        message.received_ms = -1
+        if delay_ms:
+            message.visible_ms = message.sent_ms + delay_ms
+            heapq.heappush(self._hidden, (message.visible_ms, message.number, message))
+        self._messages[message.id] = message
+        self.counts[message.state] += 1
+        self._order.arrived(message)
+        self.wake_watchers()
+
+    def wake_watchers(self) -> None:
+        for wake in self.watchers:
+            wake()
+
+    def refusal(self, code: str, what: str) -> ServiceError:
+        return ServiceError(code, f"{self.title}: {what}.")
+
+    def invalid(self, what: str) -> ServiceError:
+        return self.refusal("InvalidParameterValue", what)
+
+    # Receiving
+
+    def receive(
+        self,
+        count: int,
+        visibility_ms: int,
+        room: int = 0,
+        size_of: Callable[[Message, int], int] = lambda *_: 0,
+    ) -> Taken:
+        """Hide and return up to `count` messages that fit in `room` bytes of an event."""
+        self._reveal()
+        now_ms, left = self._scheduler.now_ms, room
+        taken: list[Delivery] = []
+        count = min(count, limits.IN_FLIGHT_MESSAGES - self.counts[IN_FLIGHT])
+        for message in self._order.candidates() if count > 0 else ():
+            receives = message.receives + 1
+            if now_ms >= message.expires_ms:
+                self.expire(message)
+            elif receives > self._max_receives:
+                self._dead_letter(message)
+            elif (size := size_of(message, receives)) > left:
+                return Taken(taken, room - left, True)
+            else:
+                left -= size
+                message.receives, message.received_ms = receives, now_ms
+                if message.first_received_ms is None:
+                    message.first_received_ms = now_ms
+                self._hide(message, now_ms + visibility_ms)
+                taken.append((message, receives))
+                if len(taken) == count:
+                    break
+        return Taken(taken, room - left, False)
+
+    def _move(self, message: Message, state: int) -> None:
+        was, message.state = message.state, state
+        self.counts[was] -= 1
+        self.counts[state] += 1
+        if state == VISIBLE or message.group_id is not None:
+            self._order.moved(message, was)
+
+    def _hide(self, message: Message, until_ms: int) -> None:
+        message.visible_ms = until_ms
+        heapq.heappush(self._hidden, (until_ms, message.number, message))
+        self._move(message, IN_FLIGHT)
+
+    def next_change_ms(self) -> int | None:
+        hidden = self._hidden
+        if not self.counts[IN_FLIGHT] and not self.counts[DELAYED]:
+            hidden.clear()
+        while hidden:
+            time_ms, _, message = hidden[0]
+            if message.state in (DELAYED, IN_FLIGHT) and message.visible_ms == time_ms:
+                return time_ms
+            heapq.heappop(hidden)
+        return None
+
+    def _reveal(self) -> None:
+        while (time_ms := self.next_change_ms()) is not None and time_ms <= self._scheduler.now_ms:
+            self._move(heapq.heappop(self._hidden)[2], VISIBLE)
+
+    def has_visible(self) -> bool:
+        self._reveal()
+        return next(self._order.candidates(), None) is not None
+
+    def _dead_letter(self, message: Message) -> None:
+        assert self.dead_letters is not None
+        moved = copy.copy(message)
+        moved.system = (message.system or {}) | {"DeadLetterQueueSourceArn": self.arn}
+        if self.fifo:
+            moved.sent_ms = self._scheduler.now_ms
+        self.remove(message, "dead-lettered")
+        self.dead_letters._enter(moved, 0, None)
+
+    # Deleting and postponing
+
+    def remove(self, message: Message, fate: Fate) -> None:
+        message._fate, message._settled_ms = fate, self._scheduler.now_ms
+        del self._messages[message.id]
+        self._move(message, GONE)
+
+    def expire(self, message: Message) -> None:
+        if message.state != GONE and self._scheduler.now_ms >= message.expires_ms:
+            self.remove(message, "expired")
+            message._settled_ms = message.expires_ms
+
+    def delete(self, message: Message, receives: int, fate: Fate = "processed") -> bool:
+        """Delete by the handle of one receive. False if that handle is too old to do it."""
+        self.expire(message)
+        if message.state != GONE:
+            if self._has_lapsed(message, receives):
+                return False
+            self.remove(message, fate)
+        return True
+
+    def _has_lapsed(self, message: Message, receives: int) -> bool:
+        """A standard handle lasts until the next receive; a FIFO one, only while in flight."""
+        return receives != message.receives or (
+            self.fifo and self._scheduler.now_ms >= message.visible_ms
+        )
+
+    def change_visibility(self, message: Message | None, receives: int, timeout_s: int) -> None:
+        if message is None or message.fate != "pending" or self._has_lapsed(message, receives):
+            raise self.invalid("the receipt handle has expired, or its message no longer exists")
+        until_ms = self._scheduler.now_ms + timeout_s * 1000
+        most = limits.VISIBILITY_TIMEOUT
+        if timeout_s < 0 or until_ms > message.received_ms + most.high * 1000:
+            raise self.invalid(
+                f"VisibilityTimeout is {timeout_s}; SQS allows {most}, counted from the receive"
+            )
+        self._hide(message, until_ms)
+        self.wake_watchers()
+
+    def find(self, message_id: str) -> Message | None:
+        return self._messages.get(message_id)
+
+    def messages(self) -> list[Message]:
+        """All that are not yet deleted, oldest first. Brings `counts` up to date."""
+        self._reveal()
+        return [message for message in list(self._messages.values()) if message.fate == "pending"]
