@@ -1,0 +1,11 @@
+"""The constructs and the synth-time plugin: the only code that imports `aws_cdk`."""
+
+from esm_constructs.template.synth import NO_NODE, has_node
+
+if not has_node():  # Importing aws_cdk would end in an unrelated AttributeError.
+    raise ImportError(NO_NODE)
+
+from esm_constructs.cdk.plugin import MappingChecks
+from esm_constructs.cdk.sqs import SqsFifoMapping, SqsMapping
+
+__all__ = ["MappingChecks", "SqsFifoMapping", "SqsMapping"]

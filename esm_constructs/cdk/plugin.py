@@ -1,0 +1,91 @@
+"""The checks that run at synth, on the templates.
+
+Construct objects cannot be trusted about their neighbours: overrides, aliases and imports all hide
+values. So whatever involves two resources is checked here, once the templates are written.
+"""
+
+from __future__ import annotations
+
+from pathlib import Path
+from weakref import WeakKeyDictionary, WeakSet
+
+import aws_cdk as cdk
+import jsii
+from constructs import IConstruct
+
+from esm_constructs.checking import check
+from esm_constructs.rules import RULES, Finding, Severity
+from esm_constructs.template import Assumptions, Project
+from esm_constructs.template.assembly import RULE_PREFIX
+
+_registered: WeakSet[IConstruct] = WeakSet()
+_reporters: WeakKeyDictionary[IConstruct, dict[str, MappingChecks]] = WeakKeyDictionary()
+"""For each app, which instance reports on each stack, so that two never repeat a finding."""
+
+
+@jsii.implements(cdk.IPolicyValidationPlugin)
+class MappingChecks:
+    """Checks every event source mapping of an app at synth, stock ones too.
+
+        Validations.of(app).add_plugins(MappingChecks())
+
+    An app that has one of our constructs gets this by itself. Errors fail the synth, and warnings
+    are printed. To live with a finding, acknowledge `esm::<rule>` on the construct or above it.
+    """
+
+    @property
+    def name(self) -> str:
+        return RULE_PREFIX.rstrip(":")
+
+    @property
+    def version(self) -> str | None:
+        return None
+
+    @property
+    def rule_ids(self) -> list[str] | None:
+        return list(RULES)
+
+    def validate(self, context: cdk.IPolicyValidationContext) -> cdk.PolicyValidationPluginReport:
+        """CDK calls this once for each account and Region, with the stacks that deploy there."""
+        app = context.app_construct
+        reporters = _reporters.setdefault(app, {})
+        stacks = tuple(
+            f"{stack.stack_construct_path}/"
+            for stack in context.stack_templates
+            if reporters.setdefault(stack.stack_construct_path, self) is self
+        )
+        findings = []
+        if stacks:
+            assert isinstance(app, cdk.Stage)
+            serious = [rule for rule in RULES.values() if rule.severity is not Severity.ADVICE]
+            report = check(Project.open(Path(app.outdir)), Assumptions(), serious).report
+            findings = [f for f in report.findings if f"{f.resource.stack}/".startswith(stacks)]
+        return cdk.PolicyValidationPluginReport(
+            success=all(found.severity is not Severity.ERROR for found in findings),
+            violations=[_violation(found) for found in findings],
+        )
+
+
+def register(root: IConstruct) -> None:
+    """Make sure that the app is checked at synth."""
+    if root not in _registered:
+        _registered.add(root)
+        cdk.Validations.of(root).add_plugins(MappingChecks())
+
+
+def _violation(found: Finding) -> cdk.PolicyViolation:
+    resource = found.resource
+    return cdk.PolicyViolation(
+        rule_name=found.rule.name,
+        severity=found.severity.value,
+        description=found.what,
+        fix=f"{found.fix} See {found.rule.page}",
+        violating_resources=[
+            cdk.PolicyViolatingResource(
+                construct_path=resource.origin.construct_path,
+                resource_logical_id=resource.logical_id,
+                template_path=str(resource.origin.file),
+                locations=[".".join(map(str, ("Properties", *found.problem.at)))],
+            )
+        ],
+    )

@@ -1,0 +1,29 @@
+"""The `esm` command. Each subcommand's module is imported only when it runs."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+
+from esm_constructs.cli.arguments import parser
+from esm_constructs.cli.terminal import UNUSABLE, complain
+from esm_constructs.errors import EsmError
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = parser().parse_args(arguments)
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        status: int = importlib.import_module(f"{__name__}.{options.command}").main(options)
+        sys.stdout.flush()
+    except EsmError as error:
+        complain(str(error))
+        return UNUSABLE
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:  # As under `| head`. Python would complain again on its way out.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    return status
