@@ -1,0 +1,71 @@
+import pytest
+
+from tests.harness import sqs_template, write
+
+SENDS = """
+    def test_{name}(esm):
+        assert (esm.now_s, esm.records) == (0, [])
+        esm.queue("Queue").send("x")
+        esm.run_for(5)
+"""
+# Stands in for a CDK app: it writes an assembly, and counts its runs.
+APP = """
+    import json, os, pathlib, shutil
+    out = pathlib.Path(os.environ["CDK_OUTDIR"])
+    shutil.copy("template.json", out)
+    stack = {"type": "aws:cloudformation:stack", "properties": {"templateFile": "template.json"}}
+    (out / "manifest.json").write_text(json.dumps({"artifacts": {"Stack": stack}}))
+    open("runs", "a").write("x")
+"""
+
+
+@pytest.fixture
+def project(pytester):
+    write(pytester.path / "template.json", sqs_template())
+    pytester.makepyfile(test_two=SENDS.format(name="one") + SENDS.format(name="two"))
+    return pytester
+
+
+def test_the_app_is_synthesized_once_and_each_test_starts_afresh(project):
+    write(project.path / "cdk.json", {"app": "python3 app.py"})
+    write(project.path / "app.py", APP)
+    project.runpytest().assert_outcomes(passed=2)
+    assert (project.path / "runs").read_text() == "x"
+
+
+def test_an_app_that_fails_is_shown_by_its_own_line(project):
+    write(project.path / "cdk.json", {"app": "python3 app.py"})
+    write(project.path / "app.py", "undefined_name")
+    result = project.runpytest()
+    result.assert_outcomes(errors=2)
+    result.stdout.fnmatch_lines(['*app.py", line 1*', "NameError*"])
+
+
+def test_an_ini_option_names_another_source(project):
+    project.makeini("[pytest]\nesm_source = template.json")
+    project.runpytest().assert_outcomes(passed=2)
+
+
+def test_the_nearest_marker_wins(project):
+    project.makepyfile(
+        test_two="""
+        import pytest
+        pytestmark = pytest.mark.esm("template.json", durations={"Fn": 1})
+
+        @pytest.mark.esm(durations={"Fn": 2})
+        def test_it(esm):
+            record = esm.queue("Queue").send("x")
+            esm.run_until_idle()
+            assert record.settled_s == 2
+
+        @pytest.mark.esm(duration=2)
+        def test_misspelt(esm): ...
+        """
+    )
+    result = project.runpytest()
+    result.assert_outcomes(passed=1, errors=1)
+    result.stdout.fnmatch_lines(["The esm marker has no option 'duration'*"])
+
+
+def test_without_a_source_it_says_what_to_set(project):
+    project.runpytest().stdout.fnmatch_lines(["*found no cdk.json*Set esm_source*"])
