@@ -25,9 +25,13 @@ class Function(Resource):
     reserved_concurrency = optional(integer, "ReservedConcurrentExecutions")
     runtime = optional(text, "Runtime")
     handler = Setting(text, "Handler", default="")
-    inline_code = optional(text, "Code", "ZipFile")
     role_arn = Setting(symbolic, "Role", default="")
     layer_arns = listed("Layers")
+
+    @property
+    def inline_code(self) -> str | None:
+        """`Code` may also be a local path, for `aws cloudformation package` to upload."""
+        return None if isinstance(self.get("Code"), str) else self.read(text, "Code", "ZipFile")
 
 
 class Target(NamedTuple):

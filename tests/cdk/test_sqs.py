@@ -20,7 +20,7 @@ def mapped(stack, fn, fifo=False, **settings):
 def test_only_what_was_set_is_emitted_under_a_fixed_logical_id(stack, fn):
     mapped(stack, fn)
     [(logical_id, mapping)] = resources(stack, MAPPING).items()
-    assert logical_id == "Mapping"
+    assert logical_id == "MappingE24B359D"
     assert mapping["Properties"] == {
         "EventSourceArn": arn("Queue4A7E3555"),
         "FunctionName": {"Ref": "Fn9270CBC0"},

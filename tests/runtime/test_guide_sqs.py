@@ -15,7 +15,8 @@ PATIENT = {"VisibilityTimeout": 600}
 
 def send_at(runtime, queue, times, body="x"):
     for time in times:
-        runtime.run_for(time - runtime.now_s)
+        if time > runtime.now_s:
+            runtime.run_for(time - runtime.now_s)
         queue.send(body)
 
 

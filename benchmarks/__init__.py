@@ -1,0 +1,1 @@
+"""Benchmarks. Each prints ratios between things measured in the same run."""
