@@ -1,4 +1,4 @@
-"""Apply the rules to a project, as `esm check` and the synth-time plugin both do."""
+"""Apply the rules to a project, for `esm check`, `esm diff` and the synth-time plugin."""
 
 from __future__ import annotations
 
@@ -7,7 +7,9 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from esm_constructs import rules
+from esm_constructs.model.mapping import Mapping
 from esm_constructs.rules import Finding, Report, Rule, Severity
+from esm_constructs.rules.updates import Update
 from esm_constructs.template import Assumptions, Project
 from esm_constructs.template.project import Resolved
 
@@ -15,6 +17,10 @@ from esm_constructs.template.project import Resolved
 class Checked(NamedTuple):
     resolved: Resolved
     report: Report
+
+    @property
+    def mappings(self) -> int:
+        return len(self.resolved.deployment.all(Mapping))
 
 
 def check(project: Project, assumptions: Assumptions, chosen: Iterable[Rule]) -> Checked:
@@ -28,6 +34,15 @@ def check(project: Project, assumptions: Assumptions, chosen: Iterable[Rule]) ->
         certain = {_key(found) for found in again if found.severity is Severity.ERROR}
         report.findings = [f if _key(f) in certain else _softened(f) for f in report.findings]
     return Checked(resolved, report)
+
+
+def compare(
+    old: Resolved, new: Project, assumptions: Assumptions, chosen: Iterable[Rule]
+) -> Checked:
+    """What would go wrong if `new` were deployed over `old`."""
+    resolved = new.resolve(assumptions)
+    updates = (Update.of(mapping, old.deployment) for mapping in resolved.deployment.all(Mapping))
+    return Checked(resolved, rules.run((r for r in chosen if r.subject is Update), updates))
 
 
 def _key(found: Finding) -> tuple[object, ...]:

@@ -16,8 +16,6 @@ from esm_constructs.errors import InvalidMapping
 from esm_constructs.model.source import Source
 from esm_constructs.template.assembly import ACKNOWLEDGED_RULES, our_rules
 
-_ERRORS = [rule for rule in rules.RULES.values() if rule.severity is rules.Severity.ERROR]
-
 
 class BaseMapping(cdk.Resource):
     @contextmanager
@@ -40,7 +38,7 @@ class BaseMapping(cdk.Resource):
             **own,
             **settings.translate(arguments),
         }
-        for found in rules.run(_ERRORS, [resource.model_of(properties, source)]).findings:
+        for found in rules.run(rules.ERRORS, [resource.model_of(properties, source)]).findings:
             if found.severity is rules.Severity.ERROR and not self._acknowledges(found.rule.name):
                 raise InvalidMapping(settings.in_callers_words(found.message), found.rule.name)
         plugin.register(self.node.root)

@@ -6,6 +6,7 @@ form. Whether AWS would accept the value is for the rules to say.
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Callable, Mapping
 from enum import Enum
@@ -80,6 +81,25 @@ def _metrics(value: object) -> object:
     return [m.name.title().replace("_", "") if isinstance(m, Enum) else m for m in metrics]
 
 
+def _filters(value: object) -> object:
+    if not isinstance(value, list | tuple):
+        raise WrongForm("it must be a list of patterns. Put it in brackets")
+    return [{"Pattern": _pattern(each)} for each in value] or None
+
+
+def _pattern(value: object) -> str:
+    """From a dict, JSON text, or what CDK's `FilterCriteria.filter` returns."""
+    if isinstance(value, Mapping) and len(value) == 1:
+        wrapped = value.get("pattern", value.get("Pattern"))
+        value = wrapped if isinstance(wrapped, str) else value
+    if isinstance(value, str):
+        return value
+    try:
+        return json.dumps(value, separators=(",", ":"), ensure_ascii=False)
+    except (TypeError, ValueError) as error:
+        raise WrongForm(f"a pattern must be JSON ({error}). Give a dict of lists") from None
+
+
 def _response_types(value: object) -> object:
     if not isinstance(value, bool):
         raise WrongForm("it must be True or False. Give a bool")
@@ -96,6 +116,7 @@ class Keyword(NamedTuple):
 KEYWORDS = {
     "batch_size": Keyword("BatchSize", whole, "batch-size-range"),
     "enabled": Keyword("Enabled", switch),
+    "filters": Keyword("FilterCriteria.Filters", _filters, "filter-syntax"),
     "max_batching_window": Keyword(
         "MaximumBatchingWindowInSeconds", seconds, "batching-window-range"
     ),

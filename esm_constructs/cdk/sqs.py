@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import ClassVar
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
 
 import aws_cdk as cdk
 from aws_cdk import aws_lambda as lambda_
@@ -33,6 +34,7 @@ class _QueueMapping(BaseMapping):
         batch_size: int | float | None = None,
         max_batching_window: cdk.Duration | None = None,
         report_batch_item_failures: bool | None = None,
+        filters: Sequence[Mapping[str, Any] | str] | None = None,
         max_concurrency: int | float | None = None,
         provisioned_poller_config: stock.ProvisionedPollerConfig
         | lambda_.ProvisionedPollerConfig
@@ -50,6 +52,7 @@ class _QueueMapping(BaseMapping):
                 queue it needs provisioned pollers. Default: 0.
             report_batch_item_failures: Let the handler name the messages that failed, so that only
                 those return. Default: an error returns the whole batch.
+            filters: Up to 5 patterns. A message that matches none is deleted. Default: none.
             max_concurrency: Most invocations at once, 2 to 1,000. Not with provisioned pollers.
                 Default: Lambda scales up to 1,250.
             provisioned_poller_config: Dedicated pollers: a minimum of 2 to 200 (default 2) and a

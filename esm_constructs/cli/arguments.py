@@ -13,7 +13,7 @@ def parser() -> ArgumentParser:
         allow_abbrev=False,
     )
     commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for name, declare in {"run": _run}.items():
+    for name, declare in _COMMANDS.items():
         about = declare.__doc__
         declare(commands.add_parser(name, help=about, description=about, allow_abbrev=False))
     return top
@@ -36,6 +36,78 @@ def _parameters(command: ArgumentParser) -> None:
 
 def _format(command: ArgumentParser, *others: str) -> None:
     command.add_argument("--format", choices=("text", *others), default="text")
+
+
+def _judging(command: ArgumentParser) -> None:
+    command.add_argument("--region", help="where it deploys, if the template does not say")
+    command.add_argument("--account", help="the 12-digit account that it deploys to")
+    _parameters(command)
+    command.add_argument(
+        "--ignore", action="append", default=[], metavar="RULE", help="skip a rule; repeatable"
+    )
+    command.add_argument("--strict", action="store_true", help="exit with 1 on warnings too")
+    command.add_argument("--advice", action="store_true", help="show advice, not only its count")
+    command.add_argument(
+        "-v", "--verbose", action="store_true", help="show advice, and every undecided check"
+    )
+    _format(command, "json", "sarif", "github")
+
+
+def _check(command: ArgumentParser) -> None:
+    """Find what AWS would refuse in a template's mappings, and what would deploy but hurt."""
+    command.add_argument(
+        "paths",
+        nargs="*",
+        type=Path,
+        default=[Path("cdk.out")],
+        metavar="PATH",
+        help="a template, a cloud assembly, or a folder to search for both (default: cdk.out)",
+    )
+    command.add_argument(
+        "--skip-other-files",
+        action="store_true",
+        help="pass over a named file that is not a template, as in a folder",
+    )
+    _judging(command)
+
+
+def _diff(command: ArgumentParser) -> None:
+    """Find the changes to mappings that would fail or hurt at deploy."""
+    command.add_argument("old", type=Path, metavar="OLD", help="the deployed template or assembly")
+    command.add_argument("new", type=Path, metavar="NEW", help="the one to deploy over it")
+    _judging(command)
+
+
+def _filter(command: ArgumentParser) -> None:
+    """Try filter patterns on sample records, and say which clause fails."""
+    command.add_argument(
+        "samples",
+        nargs="?",
+        default="-",
+        metavar="FILE",
+        help="payloads or whole records, as JSON Lines or a JSON array (default: standard input)",
+    )
+    patterns = command.add_mutually_exclusive_group(required=True)
+    patterns.add_argument(
+        "--pattern", action="append", metavar="JSON", help="a pattern, or @FILE; repeatable"
+    )
+    patterns.add_argument(
+        "--template", type=Path, metavar="PATH", help="use the patterns of a mapping in this"
+    )
+    command.add_argument("--mapping", metavar="NAME", help="which one, if several have filters")
+    command.add_argument(
+        "--source",
+        choices=("sqs", "kinesis", "dynamodb", "kafka", "mq"),
+        help="whose records these are (default: the mapping's, or the one the patterns imply)",
+    )
+    _parameters(command)
+    _format(command, "json")
+
+
+def _rules(command: ArgumentParser) -> None:
+    """List the rules, or explain one."""
+    command.add_argument("name", nargs="?", metavar="NAME")
+    _format(command, "json", "markdown")
 
 
 def _run(command: ArgumentParser) -> None:
@@ -80,3 +152,6 @@ def _run(command: ArgumentParser) -> None:
     command.add_argument("--seed", type=int, default=0, help="decides ids and interleavings")
     command.add_argument("--logs", action="store_true", help="show what the handlers print")
     _format(command, "json")
+
+
+_COMMANDS = {"check": _check, "diff": _diff, "filter": _filter, "rules": _rules, "run": _run}

@@ -32,7 +32,7 @@ class Sample(NamedTuple):
 
 def read_samples(name: str) -> list[Sample]:
     """The values in the file `name`, or in standard input for `-`."""
-    text = _read(name)
+    text = read_text(name)
     try:
         samples = _values(name, text, 0, len(text), _GAP)
         if len(samples) == 1 and isinstance(samples[0].value, list):
@@ -49,7 +49,7 @@ def read_samples(name: str) -> list[Sample]:
     return samples
 
 
-def _read(name: str) -> str:
+def read_text(name: str) -> str:
     try:
         with nullcontext(sys.stdin.buffer) if name == "-" else Path(name).open("rb") as file:
             raw = file.read(MAX_BYTES + 1)

@@ -20,18 +20,20 @@ class Deployment:
     def __init__(self) -> None:
         self.resources: list[Resource] = []
         self._named: dict[tuple[str, str], list[Resource]] = defaultdict(list)
+        self._typed: dict[str, list[Resource]] = defaultdict(list)
         self._groups: dict[object, dict[Hashable, list[Any]]] = {}
 
     def add(self, resource: Resource) -> None:
         self.resources.append(resource)
+        self._typed[resource.type].append(resource)
         if arn := Arn.parse(resource.arn):
             self._named[arn.service, arn.resource].append(resource)
 
     def all(self, kind: type[R]) -> list[R]:
         return [resource for resource in self.resources if isinstance(resource, kind)]
 
-    def of_type(self, *types: str) -> list[Resource]:
-        return [resource for resource in self.resources if resource.type in types]
+    def of_type(self, type_: str) -> list[Resource]:
+        return self._typed.get(type_, [])
 
     def find(self, kind: type[R], arn: str, near: Resource) -> R | None:
         """The resource with this ARN. Where stacks repeat a name, the one closest to `near`."""

@@ -28,6 +28,20 @@ class Range:
         return f"{span}, or -1 for no limit" if self.unlimited else span
 
 
+@dataclass(frozen=True)
+class Name:
+    """Text of `low` to `high` characters, all of which `pattern` matches."""
+
+    low: int
+    high: int
+    pattern: str = ".*"
+    form: str = ""
+    """The pattern, in words."""
+
+    def __str__(self) -> str:
+        return ", ".join(filter(None, (f"{self.low} to {self.high:,} characters", self.form)))
+
+
 UNLIMITED = -1
 
 # Mappings: pages.API, and pages.MAPPINGS for the defaults.
@@ -36,12 +50,59 @@ BATCHING_WINDOW = Range(0, 300, pages.API, "seconds")
 MAX_CONCURRENCY = Range(2, 1_000, pages.API)
 SQS_MIN_POLLERS = Range(2, 200, pages.API)
 SQS_MAX_POLLERS = Range(2, 10_000, pages.API)
+KAFKA_MIN_POLLERS = Range(1, 200, pages.API)
+KAFKA_MAX_POLLERS = Range(1, 2_000, pages.API)
+PARALLELIZATION = Range(1, 10, pages.API)
+RETRY_ATTEMPTS = Range(0, 10_000, pages.API, unlimited=True)
+RECORD_AGE = Range(60, 604_800, pages.MAPPING_RESOURCE, "seconds", unlimited=True)
+TUMBLING_WINDOW = Range(0, 900, pages.API, "seconds")
+BOOTSTRAP_SERVERS = Range(1, 10, pages.API)
+ACCESS_ENTRIES = Range(0, 23, pages.API)
+POLLER_GROUP_MAPPINGS = 100
+POLLER_GROUP_POLLERS = 2_000
 DEFAULT_MAX_POLLERS = 200
 DEFAULT_SQS_BATCH_SIZE = 10
 DEFAULT_BATCH_SIZE = 100
 DEFAULT_BROKER_WINDOW_MS = 500
 SQS_BATCH_WITHOUT_WINDOW = 10
 FIFO_BATCH_ON_DEMAND = 10
+
+# Names: the stricter of pages.API and pages.MAPPING_RESOURCE, since a template has to pass both.
+_PLAIN = r"[ a-zA-Z0-9\-/*:_+=.@]*", "of letters, digits, spaces and - / * : _ + = . @"
+_LABEL = r"(?!-)[a-zA-Z0-9-]++(?<!-)"
+FUNCTION_NAME = Name(1, 140, r"[a-zA-Z0-9\-_.:$]+", "as a function's name or ARN")
+TOPIC = Name(2, 249, r"[^.][a-zA-Z0-9\-_.]+", "of letters, digits and - _ ., with no leading dot")
+BROKER_QUEUE = Name(1, 1_000)
+CONSUMER_GROUP = Name(1, 200, *_PLAIN)
+ACCESS_URI = Name(1, 200, *_PLAIN)
+BOOTSTRAP_SERVER = Name(1, 300, rf"(?:{_LABEL}\.)*{_LABEL}:[0-9]{{1,5}}", "as one host:port")
+POLLER_GROUP = Name(0, 128, r"[a-zA-Z0-9\-_]*", "of letters, digits, - and _")
+DATABASE = Name(1, 63, r'[^ /.$"]*', 'with no space and none of / . $ "')
+COLLECTION = Name(
+    1,
+    57,
+    r"(?!system\.)[_a-zA-Z0-9][^$]*",
+    "starting with a letter, a digit or _, with no $ and no system. prefix",
+)
+DESTINATION = Name(0, 350)
+TAG_KEY = Name(1, 128)
+TAG_VALUE = Name(0, 256)
+
+# Filters: pages.FILTERS. The limit on combinations was recorded on EventBridge.
+FILTERS = 5
+FILTERS_WITH_QUOTA = 10
+PATTERN_LENGTH = 4_096
+FILTER_COMBINATIONS = 1_000
+FILTER_NUMBER = 5e9
+
+# What AWS advises: pages.SQS_CONFIGURE, pages.DYNAMODB, pages.MQ and pages.DURABLE.
+VISIBILITY_TIMEOUTS = 6
+ADVISED_RECEIVES = 5
+STREAM_READERS = 2
+GLOBAL_STREAM_READERS = 1
+BROKER_TIMEOUT_S = 840
+DURABLE_EXECUTION_S = 900
+MANAGED_TIMEOUT_S = 5_400
 
 # The SQS poller: pages.SQS_SCALING.
 SQS_STARTING_CONCURRENCY = 5

@@ -2,25 +2,43 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any, NamedTuple
 
-from esm_constructs.model import limits
+from esm_constructs.model import limits, matrix
+from esm_constructs.model.filters import BadPattern, Criteria, Pattern
 from esm_constructs.model.function import Function, Target
 from esm_constructs.model.queue import Queue
 from esm_constructs.model.resource import (
+    Malformed,
     Resource,
     Setting,
     boolean,
     integer,
     listed,
+    maps,
+    number,
     optional,
     symbolic,
+    text,
 )
 from esm_constructs.model.source import Source
+from esm_constructs.model.table import Table, table_arn
 from esm_constructs.model.unknown import CannotTell, keeps_its_shape, known
 
 TYPE = "AWS::Lambda::EventSourceMapping"
+KAFKA_TOPIC = "kafka://"
+"""How a failure destination that is a Kafka topic starts."""
+
+_ENGINES = {"ACTIVEMQ": Source.ACTIVEMQ, "RABBITMQ": Source.RABBITMQ}
+
+
+class Access(NamedTuple):
+    type: str
+    uri: str
+    """Empty if it has none. It may be unknown."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,9 +52,31 @@ class Mapping(Resource):
     stated_batch_size = optional(integer, "BatchSize")
     window_s = optional(integer, "MaximumBatchingWindowInSeconds")
     response_types = listed("FunctionResponseTypes")
+    metrics = listed("MetricsConfig", "Metrics")
     max_concurrency = optional(integer, "ScalingConfig", "MaximumConcurrency")
     min_pollers = optional(integer, "ProvisionedPollerConfig", "MinimumPollers")
     max_pollers = optional(integer, "ProvisionedPollerConfig", "MaximumPollers")
+    poller_group = optional(symbolic, "ProvisionedPollerConfig", "PollerGroupName")
+    position = optional(text, "StartingPosition")
+    timestamp_s = optional(number, "StartingPositionTimestamp")
+    parallelization = Setting(integer, "ParallelizationFactor", default=1)
+    tumbling_s = Setting(integer, "TumblingWindowInSeconds", default=0)
+    bisect = Setting(boolean, "BisectBatchOnFunctionError", default=False)
+    max_retries = Setting(integer, "MaximumRetryAttempts", default=limits.UNLIMITED)
+    max_age_s = Setting(integer, "MaximumRecordAgeInSeconds", default=limits.UNLIMITED)
+    destination = Setting(symbolic, "DestinationConfig", "OnFailure", "Destination", default="")
+    topics = listed("Topics")
+    queues = listed("Queues")
+    servers = listed("SelfManagedEventSource", "Endpoints", "KafkaBootstrapServers")
+    database = optional(symbolic, "DocumentDBEventSourceConfig", "DatabaseName")
+    collection = optional(symbolic, "DocumentDBEventSourceConfig", "CollectionName")
+    full_document = Setting(text, "DocumentDBEventSourceConfig", "FullDocument", default="Default")
+
+    def sets(self, *path: str) -> bool:
+        """Whether a property is there, and says something: an empty list or map does not."""
+        return self.has(*path) and self.get(*path) not in ([], {}, "")
+
+    # The source
 
     @cached_property
     def source(self) -> Source:
@@ -45,9 +85,30 @@ class Mapping(Resource):
             if self.has("SelfManagedEventSource"):
                 return Source.SELF_MANAGED_KAFKA
             kinds = Source.of_arn(self.source_arn)
+            if not self.source_arn and self.declared != Source.ANY:
+                return self.declared
         except CannotTell:
             kinds = Source.ANY
-        return (kinds & self.declared) or kinds
+        kinds = (kinds & self.declared) or kinds
+        with suppress(CannotTell):
+            if kinds == Source.SQS:
+                return Source.SQS_FIFO if self.queue.fifo else Source.SQS_STANDARD
+            if kinds == Source.MQ:
+                engine = self.deployment.require(Resource, self.source_arn, self)
+                return _ENGINES.get((engine.read(text, "EngineType") or "").upper(), kinds)
+        return self._narrowed(kinds) if len(kinds) > 1 else kinds
+
+    def _narrowed(self, kinds: Source) -> Source:
+        """Those that take its properties. On any other, AWS would refuse it anyway."""
+        fitting = kinds
+        for path, takers in matrix.TAKEN_BY.items():
+            with suppress(CannotTell):
+                fitting &= takers if self.sets(*path) else fitting
+        return fitting or kinds
+
+    def reading(self, kinds: Source) -> Mapping:
+        """The same mapping, with more known about its source."""
+        return replace(self, declared=kinds)
 
     def reads(self, kinds: Source) -> bool:
         """Whether the source is one of `kinds`."""
@@ -55,6 +116,48 @@ class Mapping(Resource):
             known(self.source_arn)
             raise CannotTell(f"the source may be any of {self.source}")
         return bool(self.source & kinds)
+
+    @cached_property
+    def queue(self) -> Queue:
+        return self.deployment.require(Queue, self.source_arn, self)
+
+    @cached_property
+    def table(self) -> Table:
+        return self.deployment.require(Table, table_arn(self.source_arn), self)
+
+    @property
+    def access(self) -> list[Access]:
+        return _access(self.read(maps, "SourceAccessConfigurations"))
+
+    def uris(self, *types: str) -> list[str]:
+        return [entry.uri for entry in self.access if entry.type in types]
+
+    # Kafka
+
+    @property
+    def kafka_block(self) -> str:
+        """The property that holds its consumer group and schema registry."""
+        own = self.source == Source.SELF_MANAGED_KAFKA
+        return f"{'SelfManaged' if own else 'AmazonManaged'}KafkaEventSourceConfig"
+
+    @property
+    def consumer_group(self) -> str | None:
+        return self.read(symbolic, self.kafka_block, "ConsumerGroupId")
+
+    @property
+    def queue_mode(self) -> bool:
+        return self.read(text, "SelfManagedKafkaEventSourceConfig", "ConsumptionMode") == "Queue"
+
+    @property
+    def registry(self) -> tuple[str, str]:
+        """The path of its schema registry's settings."""
+        return self.kafka_block, "SchemaRegistryConfig"
+
+    @property
+    def registry_access(self) -> list[Access]:
+        return _access(self.read(maps, *self.registry, "AccessConfigs"))
+
+    # Batches
 
     @property
     def batch_size(self) -> int:
@@ -77,6 +180,30 @@ class Mapping(Resource):
     def provisioned(self) -> bool:
         return self.has("ProvisionedPollerConfig")
 
+    # Filters
+
+    @property
+    def filters(self) -> list[Any]:
+        """The `Pattern` of each filter, as it was written."""
+        return [each.get("Pattern") for each in self.read(maps, "FilterCriteria", "Filters") or ()]
+
+    @cached_property
+    def patterns(self) -> list[Pattern | BadPattern]:
+        """Each filter, parsed; or why it cannot be."""
+        return [_parsed(written) for written in self.filters]
+
+    @property
+    def criteria(self) -> Criteria | None:
+        """None if every record is delivered."""
+        known(self.filters)
+        for number_, pattern in enumerate(self.patterns, 1):
+            if isinstance(pattern, BadPattern):
+                raise Malformed(f"filter {number_} is not valid: {pattern}")
+        patterns = [pattern for pattern in self.patterns if isinstance(pattern, Pattern)]
+        return Criteria(patterns, self.source) if patterns else None
+
+    # The function
+
     @cached_property
     def target(self) -> Target:
         return Target.parse(self.function_name, self.region, self.account)
@@ -88,6 +215,32 @@ class Mapping(Resource):
             known(self.function_name)
         return found or self.deployment.require(Function, str(self.target.arn), self)
 
-    @cached_property
-    def queue(self) -> Queue:
-        return self.deployment.require(Queue, self.source_arn, self)
+    @property
+    def function_identity(self) -> str:
+        """Equal for all that name one function, however they spell it, and whichever version."""
+        found = self.deployment.find(Function, str(self.target.arn), self)
+        return found.arn if found else f"{self.region}:{self.account}:{self.target.name}"
+
+    @property
+    def pairings(self) -> list[tuple[str, ...]]:
+        """What AWS allows only one mapping to have: a function, with a part of a source."""
+        qualifier = (self.target.qualifier or "").removesuffix("$LATEST")
+        found = self.deployment.find(Resource, self.source_arn, self)
+        sources = self.servers or [found.arn if found else self.source_arn]
+        within = *self.topics, *self.queues, *self.uris("VIRTUAL_HOST")
+        part = map(str, (*within, self.database, self.collection))
+        rest = self.function_identity, qualifier, *part
+        return [(str(source), *rest) for source in sources if source and self.function_name]
+
+
+def _access(entries: list[dict[str, Any]] | None) -> list[Access]:
+    return [Access(known(str(e.get("Type"))), str(e.get("URI", ""))) for e in entries or ()]
+
+
+def _parsed(written: Any) -> Pattern | BadPattern:
+    if not isinstance(written, str):
+        return BadPattern("it has no Pattern" if written is None else "it is not JSON text")
+    try:
+        return Pattern(written)
+    except BadPattern as why:
+        return why

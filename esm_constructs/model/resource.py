@@ -6,6 +6,7 @@ import json
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from decimal import Decimal
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
@@ -154,7 +155,20 @@ def items(value: Any) -> list[Any]:
     return value
 
 
+def maps(value: Any) -> list[dict[str, Any]]:
+    """A list of maps, whose values may be unknown."""
+    for item in items(value):
+        if not isinstance(item, dict):
+            known(item)
+            raise ValueError("a list of maps")
+    return items(value)
+
+
 def quoted(value: object, width: int = 120) -> str:
     """A user's value on one line, for a message."""
-    shown = show(json.dumps(value, ensure_ascii=False, default=repr))
+    shown = show(json.dumps(value, ensure_ascii=False, default=_plain))
     return shown if len(shown) <= width else f"{shown[: width - 3]}..."
+
+
+def _plain(value: object) -> object:
+    return float(value) if isinstance(value, Decimal) else repr(value)

@@ -25,6 +25,8 @@ class Source(Flag):
     STREAMS = KINESIS | DYNAMODB
     KAFKA = MSK | SELF_MANAGED_KAFKA
     MQ = ACTIVEMQ | RABBITMQ
+    RETRYING = STREAMS | KAFKA
+    """Those with limits on retries and age, and a failure destination."""
     ANY = SQS | STREAMS | KAFKA | MQ | DOCUMENTDB
 
     @property

@@ -1,8 +1,23 @@
 """Checks on the model: what AWS refuses at deploy, and what deploys but hurts."""
 
-from esm_constructs.rules import identity, queues, ranges, sqs
+from esm_constructs.rules import (
+    brokers,
+    filters,
+    identity,
+    kafka,
+    permissions,
+    queues,
+    ranges,
+    shape,
+    sqs,
+    streams,
+    updates,
+)
 from esm_constructs.rules.engine import Finding, Report, Rule, Severity, collect, run
 
-RULES: dict[str, Rule] = collect(ranges, identity, sqs, queues)
+RULES: dict[str, Rule] = collect(
+    shape, ranges, identity, sqs, queues, streams, kafka, brokers, filters, permissions, updates
+)
+ERRORS = [each for each in RULES.values() if each.severity is Severity.ERROR]
 
-__all__ = ["RULES", "Finding", "Report", "Rule", "Severity", "run"]
+__all__ = ["ERRORS", "RULES", "Finding", "Report", "Rule", "Severity", "run"]

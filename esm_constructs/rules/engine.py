@@ -85,6 +85,16 @@ def separately(*parts: Iterator[Problem]) -> Iterator[Problem]:
         raise doubt
 
 
+def coexist(one: Resource, other: Resource) -> bool:
+    """Whether both are certain to be deployed, if the less certain of them is."""
+    return one.conditions <= other.conditions or other.conditions <= one.conditions
+
+
+def listing(words: Iterable[str], conjunction: str = "and") -> str:
+    *most, last = words
+    return f"{', '.join(most)} {conjunction} {last}" if most else last
+
+
 def collect(*modules: ModuleType) -> dict[str, Rule]:
     """The rules that these modules declare, in the order written."""
     values = (value for module in modules for value in vars(module).values())
@@ -104,7 +114,8 @@ class Finding:
 
     @property
     def fix(self) -> str:
-        return f"{show(self.problem.fix)}."
+        fix = show(self.problem.fix)
+        return fix if fix.endswith("?") else f"{fix}."
 
     @property
     def message(self) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from esm_constructs.model import limits, pages
 from esm_constructs.model.limits import Range
@@ -40,27 +41,42 @@ window = _range(
 )
 concurrency = _range(
     "max-concurrency-range",
-    Source.ANY,
+    Source.SQS,
     limits.MAX_CONCURRENCY,
     "ScalingConfig",
     "MaximumConcurrency",
 )
+parallelization = _range(
+    "parallelization-range", Source.STREAMS, limits.PARALLELIZATION, "ParallelizationFactor"
+)
+retries = _range(
+    "retry-attempts-range", Source.RETRYING, limits.RETRY_ATTEMPTS, "MaximumRetryAttempts"
+)
+age = _range("record-age-range", Source.RETRYING, limits.RECORD_AGE, "MaximumRecordAgeInSeconds")
+tumbling = _range(
+    "tumbling-window-range", Source.STREAMS, limits.TUMBLING_WINDOW, "TumblingWindowInSeconds"
+)
+
+_POLLERS = "ProvisionedPollerConfig"
 
 
 @rule(
     "poller-range",
     Severity.ERROR,
-    Source.SQS,
+    Source.SQS | Source.KAFKA,
     pages.API,
-    low=limits.SQS_MIN_POLLERS,
-    high=limits.SQS_MAX_POLLERS,
+    sqs=(limits.SQS_MIN_POLLERS, limits.SQS_MAX_POLLERS),
+    kafka=(limits.KAFKA_MIN_POLLERS, limits.KAFKA_MAX_POLLERS),
 )
 def pollers_in_range(mapping: Mapping) -> Iterator[Problem]:
-    """The minimum of pollers is outside {low}, or the maximum is outside {high}."""
-    config = "ProvisionedPollerConfig"
+    """The minimum of pollers is outside {sqs[0]} for SQS, or {kafka[0]} for Kafka; or the maximum
+    is outside {sqs[1]} for SQS, or {kafka[1]} for Kafka."""
+    # For a source that may be either, the wider of each pair.
+    low = limits.SQS_MIN_POLLERS if mapping.source in Source.SQS else limits.KAFKA_MIN_POLLERS
+    high = limits.KAFKA_MAX_POLLERS if mapping.source in Source.KAFKA else limits.SQS_MAX_POLLERS
     yield from separately(
-        outside(mapping, limits.SQS_MIN_POLLERS, config, "MinimumPollers"),
-        outside(mapping, limits.SQS_MAX_POLLERS, config, "MaximumPollers"),
+        outside(mapping, low, _POLLERS, "MinimumPollers"),
+        outside(mapping, replace(high, low=low.low), _POLLERS, "MaximumPollers"),
     )
 
 
@@ -72,5 +88,5 @@ def pollers_in_order(mapping: Mapping) -> Iterator[Problem]:
         yield Problem(
             f"MinimumPollers is {low}, above MaximumPollers, which is {high}",
             f"Lower the minimum to {high}, or raise the maximum to {low}",
-            ("ProvisionedPollerConfig", "MinimumPollers"),
+            (_POLLERS, "MinimumPollers"),
         )

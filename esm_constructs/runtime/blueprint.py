@@ -67,8 +67,7 @@ class Blueprint:
         names = checked.parameter_names | resolved.parameter_names
         for name in sorted(given.keys() - names):
             raise UnknownName(f"The template has no parameter {name}.{did_you_mean(name, names)}")
-        errors = (rule for rule in rules.RULES.values() if rule.severity is rules.Severity.ERROR)
-        rules.run(errors, checked.deployment.resources).raise_errors()
+        rules.run(rules.ERRORS, checked.deployment.resources).raise_errors()
         return cls(resolved.deployment)
 
 

@@ -11,6 +11,7 @@ from esm_constructs.model import limits
 from esm_constructs.model.deployment import Deployment
 from esm_constructs.model.function import Function
 from esm_constructs.model.mapping import Mapping
+from esm_constructs.model.names import pick, titles
 from esm_constructs.model.queue import Queue
 from esm_constructs.model.resource import Resource, symbolic
 from esm_constructs.model.source import Source
@@ -29,7 +30,6 @@ from esm_constructs.runtime.functions.code import Handler
 from esm_constructs.runtime.functions.host import Host
 from esm_constructs.runtime.functions.pool import Pool
 from esm_constructs.runtime.identifiers import Identifiers
-from esm_constructs.runtime.names import pick, titles
 from esm_constructs.runtime.sources.sqs.queues import Queues
 from esm_constructs.runtime.sources.sqs.reader import Reader
 from esm_constructs.runtime.sources.sqs.store import Store
@@ -131,7 +131,7 @@ class Wiring:
         pool = self._pool(function)
         visibility_s = max(limits.DEFAULT_VISIBILITY_S, function.timeout_s)
         store = self.queues.reached_from(mapping, source_arn, VisibilityTimeout=visibility_s)
-        reader = Reader(store, windowed=mapping.window_ms > 0)
+        reader = Reader(store, mapping.criteria, windowed=mapping.window_ms > 0)
         batcher = Batcher(mapping.batch_size, mapping.window_ms, reader.shape.envelope_bytes)
         self._batchers.append((store, batcher))
         if mapping.enabled:

@@ -15,6 +15,12 @@ ACKNOWLEDGED_RULES = "aws:cdk:acknowledged-rules"
 RULE_PREFIX = "esm::"
 
 
+def is_assembly(folder: Path) -> bool:
+    """Web apps have a manifest.json too, so it takes one of CDK's own files beside it."""
+    marks = ("cdk.out", "tree.json", "*.template.json", "assembly-*")
+    return (folder / MANIFEST).is_file() and any(any(folder.glob(mark)) for mark in marks)
+
+
 def read_assembly(folder: Path) -> list[Unit]:
     try:
         return list(_units(folder, "", ()))

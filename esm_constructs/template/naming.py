@@ -48,6 +48,7 @@ NAMING = {
         "BrokerName", _regional("mq", "broker:{name}:{id}"), "{id}", {"Id": "{id}"}
     ),
     "AWS::DocDB::DBCluster": Naming("DBClusterIdentifier", _regional("rds", "cluster:{name}")),
+    "AWS::DocDB::DBClusterParameterGroup": Naming("Name", _regional("rds", "cluster-pg:{name}")),
     "AWS::DocDBElastic::Cluster": Naming(
         None, _regional("docdb-elastic", "cluster/{name}"), "{arn}", {"ClusterArn": "{arn}"}
     ),
@@ -59,6 +60,7 @@ NAMING = {
         "ManagedPolicyName", _POLICY, "{arn}", {"PolicyArn": "{arn}"}
     ),
     "AWS::IAM::Role": Naming("RoleName", "arn:{partition}:iam::{account}:role{path}{name}"),
+    "AWS::KMS::Alias": Naming("AliasName", _regional("kms", "{name}")),
     "AWS::KMS::Key": Naming(None, _regional("kms", "key/{name}"), attributes={"KeyId": "{name}"}),
     "AWS::Kinesis::Stream": Naming("Name", _regional("kinesis", "stream/{name}"), max_length=128),
     "AWS::Lambda::Function": Naming("FunctionName", _regional("lambda", "function:{name}")),
@@ -98,7 +100,7 @@ def identify(stack: Stack, logical_id: str) -> dict[str, Any]:
         value = key and stack.properties(logical_id, key)
         return "" if value is None or isinstance(value, dict | list) else symbolic(value)
 
-    kind = stack.unit.resources[logical_id]["Type"]
+    kind = stack.resources[logical_id].type
     if kind in ("AWS::Lambda::Version", "AWS::Lambda::Alias"):
         alias = read("Name") if kind.endswith("Alias") else ""
         qualifier = alias or stack.generated(logical_id, "version", "1")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,19 +14,28 @@ from esm_constructs.errors import TemplateError
 from esm_constructs.model import mapping
 from esm_constructs.model.deployment import Deployment
 from esm_constructs.model.function import Function
+from esm_constructs.model.iam.role import ATTACHED, ON_RESOURCES, Role
 from esm_constructs.model.queue import Queue
-from esm_constructs.model.resource import Resource
+from esm_constructs.model.resource import Resource, quoted
+from esm_constructs.model.table import Table
 from esm_constructs.template.assembly import MANIFEST, read_assembly
+from esm_constructs.template.declaration import Declaration
 from esm_constructs.template.document import Document
 from esm_constructs.template.naming import NAMING
-from esm_constructs.template.stack import Assumptions, Reading, Stack
+from esm_constructs.template.stack import NESTED, Assumptions, Reading, Stack
 from esm_constructs.template.unit import Unit
 
 _CLASSES: dict[str, type[Resource]] = {
     **dict.fromkeys(NAMING, Resource),
+    **dict.fromkeys((*ATTACHED, *ON_RESOURCES), Resource),
     mapping.TYPE: mapping.Mapping,
+    "AWS::DocDB::GlobalCluster": Resource,
+    "AWS::DynamoDB::GlobalTable": Table,
+    "AWS::DynamoDB::Table": Table,
+    "AWS::IAM::Role": Role,
     "AWS::Lambda::Alias": Resource,
     "AWS::Lambda::Function": Function,
+    "AWS::SNS::Subscription": Resource,
     "AWS::SQS::Queue": Queue,
 }
 
@@ -35,6 +45,8 @@ class Resolved(NamedTuple):
     parameter_names: set[str]
     """Every name under which a value could have been supplied."""
     used_a_default: bool
+    remarks: list[str]
+    """What could not be read, or was read in one of two ways."""
 
 
 @dataclass(frozen=True)
@@ -65,18 +77,30 @@ class Project:
                 for logical_id, _ in stack.existing():
                     stack.nested(logical_id)
             for stack in reading.stacks:
-                for logical_id, body in stack.existing():
-                    if body["Type"] in _CLASSES:
-                        deployment.add(_resource(deployment, stack, logical_id, body))
+                for logical_id, declared in stack.existing():
+                    if declared.type in _CLASSES:
+                        deployment.add(_resource(deployment, stack, logical_id, declared))
         except RecursionError:
             raise stack.fault("its values or references are nested too deeply") from None
-        return Resolved(deployment, reading.parameter_names, reading.used_a_default)
+        remarks = dict.fromkeys(remark for stack in reading.stacks for remark in _remarks(stack))
+        return Resolved(deployment, reading.parameter_names, reading.used_a_default, list(remarks))
+
+
+def _remarks(stack: Stack) -> Iterator[str]:
+    where = stack.unit.document.path or "The template"
+    for key in stack.unit.document.repeated_keys:
+        yield f"{where}: the key {quoted(key)} is written twice in one map; the last one counts."
+    for what in stack.expanded.unread:
+        yield f"{where}: {what} cannot be expanded here, so what it adds is left out."
+    for logical_id, declared in stack.existing():
+        if declared.type == NESTED and stack.nested(logical_id) is None:
+            yield f"{where}: the template of {logical_id} is not a local file, so it is left out."
 
 
 def _resource(
-    deployment: Deployment, stack: Stack, logical_id: str, body: dict[str, Any]
+    deployment: Deployment, stack: Stack, logical_id: str, declared: Declaration
 ) -> Resource:
-    properties = stack.evaluate(body.get("Properties") or {})
+    properties = stack.evaluate(declared.properties)
     if isinstance(properties, dict):
         location = properties.get("Code") or properties.get("Content")
         if isinstance(policy := properties.get("RedrivePolicy"), str):
@@ -85,9 +109,10 @@ def _resource(
     else:
         location = None
     identity = stack.identity(logical_id)
-    return _CLASSES[body["Type"]](
+    extra: dict[str, Any] = {"declared": declared.source} if declared.type == mapping.TYPE else {}
+    return _CLASSES[declared.type](
         deployment,
-        body["Type"],
+        declared.type,
         logical_id,
         properties,
         stack=stack.path,
@@ -95,8 +120,9 @@ def _resource(
         account=stack.account,
         name=identity.get("name", ""),
         arn=identity.get("Arn") or identity.get("Ref", ""),
-        origin=stack.unit.origin(logical_id),
-        acknowledged=stack.unit.acknowledged(logical_id),
+        origin=stack.unit.origin(logical_id, declared),
+        acknowledged=stack.unit.acknowledged(logical_id, declared),
         conditions=stack.undecided_conditions(logical_id),
-        asset=stack.unit.local_file(logical_id, location) if location else None,
+        asset=stack.unit.local_file(declared, location) if location else None,
+        **extra,
     )

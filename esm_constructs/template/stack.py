@@ -10,6 +10,8 @@ from esm_constructs.errors import TemplateError
 from esm_constructs.model.arn import differ, partition_of
 from esm_constructs.model.resource import symbolic
 from esm_constructs.model.unknown import Unknown, keeps_its_shape, show
+from esm_constructs.template.declaration import Declaration, as_map
+from esm_constructs.template.expansion import Expanded, expand
 from esm_constructs.template.intrinsics import decide, evaluate
 from esm_constructs.template.naming import digest, identify, stand_in_name
 from esm_constructs.template.unit import Unit
@@ -21,7 +23,7 @@ STAND_IN_ACCOUNT = 123456789012
 MAX_STACKS = 2_500
 """CloudFormation's own limit on the resources of one nested deployment."""
 
-_NESTED = "AWS::CloudFormation::Stack"
+NESTED = "AWS::CloudFormation::Stack"
 
 
 @dataclass(frozen=True)
@@ -84,8 +86,15 @@ class Stack:
         return TemplateError(f"{self.unit.document.path or 'The template'}: {what}.")
 
     def section(self, name: str) -> dict[str, Any]:
-        found = self.unit.template.get(name)
-        return found if isinstance(found, dict) else {}
+        return as_map(self.unit.template.get(name))
+
+    @property
+    def expanded(self) -> Expanded:
+        return self._once(("the list of", "resources"), lambda: expand(self))
+
+    @property
+    def resources(self) -> dict[str, Declaration]:
+        return self.expanded.resources
 
     def evaluate(self, node: Any) -> Any:
         return evaluate(self, node)
@@ -108,17 +117,18 @@ class Stack:
         node = self.section("Conditions").get(name)
         return self._once(("condition", name), lambda: decide(self, node))
 
-    def existing(self) -> Iterator[tuple[str, dict[str, Any]]]:
+    def existing(self) -> Iterator[tuple[str, Declaration]]:
         """The resources that no condition removes."""
-        return ((name, body) for name, body in self.unit.resources.items() if self._exists(name))
+        return ((name, body) for name, body in self.resources.items() if self._exists(name))
 
     def _exists(self, logical_id: str) -> bool:
-        body = self.unit.resources.get(logical_id)
-        return body is not None and self.condition(str(body.get("Condition"))) is not False
+        if (declared := self.resources.get(logical_id)) is None:
+            return False
+        return declared.condition is None or self.condition(declared.condition) is not False
 
     def undecided_conditions(self, logical_id: str) -> frozenset[str]:
-        name = self.unit.resources[logical_id].get("Condition")
-        own = [f"{self.path}/{name}"] if name and self.condition(str(name)) is None else []
+        name = self.resources[logical_id].condition
+        own = [f"{self.path}/{name}"] if name and self.condition(name) is None else []
         inherited = self.parent[0].undecided_conditions(self.parent[1]) if self.parent else ()
         return frozenset((*own, *inherited))
 
@@ -149,8 +159,7 @@ class Stack:
         }.get(name, Unknown.ANYTHING.of(name))
 
     def _parameter(self, name: str) -> Any:
-        declared = self.section("Parameters")[name]
-        declared = declared if isinstance(declared, dict) else {}
+        declared = as_map(self.section("Parameters")[name])
         kind = str(declared.get("Type"))
         from_ssm = kind.startswith("AWS::SSM::Parameter::Value")
         unknown = Unknown.ANYTHING.of(f"parameter {name}", self.path)
@@ -219,10 +228,11 @@ class Stack:
         """The stack that a resource nests, if it does and its template is at hand."""
 
         def open_it() -> Stack | None:
-            unit = self.unit.nested(logical_id, self.properties(logical_id, "TemplateURL"))
+            url = self.properties(logical_id, "TemplateURL")
+            unit = self.unit.nested(logical_id, self.resources[logical_id], url)
             return Stack(self.reading, unit, (self, logical_id)) if unit else None
 
-        if self.unit.resources[logical_id]["Type"] != _NESTED:
+        if self.resources[logical_id].type != NESTED:
             return None
         return self._once(("nested stack", logical_id), open_it)
 
@@ -230,14 +240,15 @@ class Stack:
 
     def properties(self, logical_id: str, key: str) -> Any:
         """One property, resolved. Names need one at a time: the rest may refer back to them."""
-        node = self.unit.resources[logical_id].get("Properties")
-        node = node.get(key) if isinstance(node, dict) else None
+        node = as_map(self.resources[logical_id].properties).get(key)
         return self._once((f"{key} of", logical_id), lambda: self.evaluate(node))
 
     def attribute(self, logical_id: str, name: str) -> Any:
         label = logical_id if name == "Ref" else f"{logical_id}.{name}"
+        if synonym := self.expanded.synonyms.get(label):
+            return self.attribute(synonym, "Ref")
         if not self._exists(logical_id):
-            sure = logical_id in self.unit.resources or not self.unit.has_macros
+            sure = logical_id in self.resources or not self.expanded.may_add(logical_id)
             return (Unknown.MISSING if sure else Unknown.ANYTHING).of(label, self.path)
         if name.startswith("Outputs.") and (nested := self.nested(logical_id)):
             return nested.output(name.removeprefix("Outputs."))

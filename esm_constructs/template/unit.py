@@ -11,6 +11,7 @@ from typing import Any
 from esm_constructs.errors import TemplateError
 from esm_constructs.model.resource import Origin, quoted
 from esm_constructs.model.unknown import is_known
+from esm_constructs.template.declaration import Declaration, Pointer, as_map
 from esm_constructs.template.document import Document
 
 
@@ -56,41 +57,24 @@ class Unit:
             raise TemplateError(f"{where}: Resources is {quoted(data['Resources'])}, not a map.")
         return data
 
-    @cached_property
-    def resources(self) -> dict[str, dict[str, Any]]:
-        resources = {}
-        for name, body in self.template["Resources"].items():
-            if isinstance(body, dict) and isinstance(body.get("Type"), str):
-                resources[name] = body
-            elif not str(name).startswith("Fn::"):
-                line = self.document.line_of(("Resources", name))
-                where = f"{self.document.path}:{line}" if line else "The template"
-                raise TemplateError(f"{where}: resource {name} has no Type. Check its indentation.")
-        return resources
-
-    @cached_property
-    def has_macros(self) -> bool:
-        """Whether resources may appear at deploy that the template does not list."""
-        listed = self.template["Resources"]
-        return "Transform" in self.template or len(self.resources) < len(listed)
+    def stand_for(self, other: Unit) -> None:
+        """Take this template to be another version of that stack."""
+        self.name, self.named, self.path = other.name, other.named, other.path
+        self.stage, self.region, self.account = other.stage, other.region, other.account
 
     @property
     def folder(self) -> Path:
         return self.document.path.parent if self.document.path else Path()
 
-    def _metadata(self, logical_id: str) -> dict[str, Any]:
-        found = self.resources[logical_id].get("Metadata")
-        return found if isinstance(found, dict) else {}
+    def origin(self, logical_id: str, declared: Declaration) -> Origin:
+        path = self._construct_path(logical_id, declared)
+        return Origin(self.document.path, path, lambda at: self.line_of(declared, at))
 
-    def origin(self, logical_id: str) -> Origin:
-        def line_of(at: tuple[str | int, ...]) -> int | None:
-            inside = ("Properties", *at) if at else ()
-            return self.document.line_of(("Resources", logical_id, *inside))
+    def line_of(self, declared: Declaration, at: Pointer = ()) -> int | None:
+        return self.document.line_of(declared.pointer_to(at))
 
-        return Origin(self.document.path, self._construct_path(logical_id), line_of)
-
-    def _construct_path(self, logical_id: str) -> str | None:
-        if isinstance(stated := self._metadata(logical_id).get("aws:cdk:path"), str):
+    def _construct_path(self, logical_id: str, declared: Declaration) -> str | None:
+        if isinstance(stated := declared.metadata.get("aws:cdk:path"), str):
             return stated
         stacks = self.notes.stack_of_file.values()
         deeper = tuple(f"{path}/" for path in stacks if path.startswith(f"{self.path}/"))
@@ -99,15 +83,29 @@ class Unit:
                 return path
         return None
 
-    def acknowledged(self, logical_id: str) -> frozenset[str]:
-        """Rules acknowledged on a resource's construct, or on any scope around it."""
-        steps = (self._construct_path(logical_id) or self.path).split("/")
+    def acknowledged(self, logical_id: str, declared: Declaration) -> frozenset[str]:
+        """Rules that its metadata or the template's names, or a construct around it."""
+        steps = (self._construct_path(logical_id, declared) or self.path).split("/")
         scopes = ("/".join(steps[:depth]) for depth in range(len(steps) + 1))
         return frozenset(
             name for scope in scopes for name in self.notes.acknowledged.get(scope, ())
+        ).union(
+            self._ignored(as_map(self.template.get("Metadata")), "the template"),
+            self._ignored(declared.metadata, logical_id),
         )
 
-    def local_file(self, logical_id: str, location: Any) -> Path | None:
+    def _ignored(self, metadata: dict[str, Any], owner: str) -> list[str]:
+        match metadata.get("esm"):
+            case None:
+                return []
+            case {"ignore": str() | list() | dict() as names, **others} if not others:
+                return [names] if isinstance(names, str) else list(map(str, names))
+        raise TemplateError(
+            f"{self.document.path or 'The template'}: the esm metadata of {owner} is "
+            f"{quoted(metadata['esm'])}. Write it as {{ignore: {{rule-name: reason}}}}."
+        )
+
+    def local_file(self, declared: Declaration, location: Any) -> Path | None:
         """The file or folder behind a `Code`, `Content` or `TemplateURL` property."""
         key = location.get("S3Key") if isinstance(location, dict) else location
         if isinstance(key, str):
@@ -115,11 +113,11 @@ class Unit:
                 return asset
             if key is location and is_known(key) and not re.match(r"\w+://", key):
                 return self.folder / str(key)
-        hint = self._metadata(logical_id).get("aws:asset:path")
+        hint = declared.metadata.get("aws:asset:path")
         return self.folder / hint if isinstance(hint, str) else None
 
-    def nested(self, logical_id: str, url: Any) -> Unit | None:
-        file = self.local_file(logical_id, url)
+    def nested(self, logical_id: str, declared: Declaration, url: Any) -> Unit | None:
+        file = self.local_file(declared, url)
         if file is None or not file.is_file():
             return None
         ancestors = (*self.ancestors, (self.document.path or Path()).resolve())

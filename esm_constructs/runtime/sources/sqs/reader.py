@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import cast
 
+from esm_constructs.model.filters import Criteria
 from esm_constructs.runtime.core.batcher import Taken
 from esm_constructs.runtime.core.record import Delivery, Fate, Record
 from esm_constructs.runtime.sources.sqs.event import Shape
@@ -13,8 +14,8 @@ from esm_constructs.runtime.sources.sqs.store import Store
 
 
 class Reader:
-    def __init__(self, store: Store, *, windowed: bool) -> None:
-        self._store = store
+    def __init__(self, store: Store, criteria: Criteria | None, *, windowed: bool) -> None:
+        self._store, self._criteria = store, criteria
         self.shape = Shape(store.arn, store.model.region, store.handle_prefix, windowed=windowed)
 
     @property
@@ -35,7 +36,13 @@ class Reader:
         self._store.watchers.append(wake)
 
     def take(self, count: int, room: int) -> Taken:
-        return self._store.receive(count, self._store.visibility_ms, room, self.shape.size)
+        store, wanted = self._store, self._passes if self._criteria else None
+        return store.receive(count, store.visibility_ms, room, self.shape.size, wanted)
+
+    def _passes(self, message: Message, receives: int) -> bool:
+        assert self._criteria is not None
+        [fields] = self.shape.render([(message, receives)])["Records"]
+        return self._criteria.accepts(fields, message.body)
 
     def acknowledge(self, deliveries: list[Delivery], fate: Fate) -> list[Record]:
         delete = self._store.delete

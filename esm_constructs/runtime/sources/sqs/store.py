@@ -138,8 +138,12 @@ class Store:
         visibility_ms: int,
         room: int = 0,
         size_of: Callable[[Message, int], int] = lambda *_: 0,
+        wanted: Callable[[Message, int], bool] | None = None,
     ) -> Taken:
-        """Hide and return up to `count` messages that fit in `room` bytes of an event."""
+        """Hide and return up to `count` messages that fit in `room` bytes of an event.
+
+        A message that is not `wanted` is deleted on the way, as Lambda does with a filtered one.
+        """
         self._reveal()
         now_ms, left = self._scheduler.now_ms, room
         taken: list[Delivery] = []
@@ -150,6 +154,9 @@ class Store:
                 self.expire(message)
             elif receives > self._max_receives:
                 self._dead_letter(message)
+            elif wanted and not wanted(message, receives):
+                message.receives = receives
+                self.remove(message, "filtered")
             elif (size := size_of(message, receives)) > left:
                 return Taken(taken, room - left, True)
             else:

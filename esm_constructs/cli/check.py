@@ -1,0 +1,65 @@
+"""`esm check`: apply the rules to templates and cloud assemblies."""
+
+from __future__ import annotations
+
+import os
+from argparse import Namespace
+from collections.abc import Iterator
+from pathlib import Path
+
+from esm_constructs.checking import check
+from esm_constructs.cli import reports
+from esm_constructs.cli.judging import Verdict, assumptions, chosen_rules
+from esm_constructs.errors import TemplateError
+from esm_constructs.template import Project
+from esm_constructs.template.assembly import is_assembly
+from esm_constructs.template.document import MAX_BYTES
+from esm_constructs.template.unit import NotATemplate
+
+_SUFFIXES = (".json", ".yaml", ".yml", ".template")
+_NOT_SOURCES = ("node_modules", "site-packages", "venv", "__pycache__")
+
+
+def main(options: Namespace) -> int:
+    rules, assumed, verdict = chosen_rules(options), assumptions(options), Verdict()
+    for given in dict.fromkeys(options.paths):
+        searching = given.is_dir() and not is_assembly(given)
+        lenient, read = searching or options.skip_other_files, 0
+        for path in _search(given) if searching else [given]:
+            if lenient and not _may_be_a_template(path):
+                continue
+            try:
+                verdict.add(check(Project.open(path), assumed, rules))
+            except TemplateError as error:
+                if lenient and isinstance(error, NotATemplate):
+                    continue
+                verdict.unusable.append(f"{error}{_hint(path)}")
+            read += 1
+        if searching and not read:
+            verdict.unusable.append(f"{given}: it holds no template.{_hint(given)}")
+    verdict.refuse_stray_parameters(options)
+    return reports.show(verdict, options)
+
+
+def _search(folder: Path) -> Iterator[Path]:
+    for parent, folders, files in os.walk(folder):
+        if is_assembly(Path(parent)):
+            folders.clear()
+            yield Path(parent)
+        else:
+            folders[:] = sorted(f for f in folders if f[0] != "." and f not in _NOT_SOURCES)
+            yield from (Path(parent, file) for file in sorted(files) if file.endswith(_SUFFIXES))
+
+
+def _may_be_a_template(path: Path) -> bool:
+    """Other files need not even parse: think of a Helm chart, or JSON with comments."""
+    try:
+        with path.open("rb") as file:
+            return b"AWS::" in file.read(MAX_BYTES).replace(b"\0", b"")
+    except OSError:
+        return True
+
+
+def _hint(path: Path) -> str:
+    unsynthesized = (path.name == "cdk.out" and not path.exists()) or (path / "cdk.json").is_file()
+    return " Run `cdk synth` first, or name a template." if unsynthesized else ""

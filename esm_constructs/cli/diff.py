@@ -1,0 +1,30 @@
+"""`esm diff`: what would go wrong in deploying one template over another."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+
+from esm_constructs.checking import compare
+from esm_constructs.cli import reports
+from esm_constructs.cli.judging import Verdict, assumptions, chosen_rules
+from esm_constructs.errors import InvalidInput
+from esm_constructs.template import Project
+
+
+def main(options: Namespace) -> int:
+    rules, assumed, verdict = chosen_rules(options), assumptions(options), Verdict()
+    old, new = Project.open(options.old), Project.open(options.new)
+    if options.old.is_dir() != options.new.is_dir():
+        # As with the output of `aws cloudformation get-template`, against cdk.out.
+        assembly, lone = (old, new) if options.old.is_dir() else (new, old)
+        if len(assembly.units) != 1:
+            raise InvalidInput(
+                f"One side is a template, and the other an assembly of {len(assembly.units)} "
+                "stacks. Name that stack's .template.json, or give two assemblies."
+            )
+        lone.units[0].stand_for(assembly.units[0])
+    deployed = old.resolve(assumed)
+    verdict.add(compare(deployed, new, assumed, rules))
+    verdict.parameter_names |= deployed.parameter_names
+    verdict.refuse_stray_parameters(options)
+    return reports.show(verdict, options)

@@ -1,0 +1,154 @@
+"""A verdict, for a terminal, a program, a code scanner or a GitHub workflow."""
+
+from __future__ import annotations
+
+import json
+import textwrap
+from argparse import Namespace
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from esm_constructs.cli.judging import Verdict
+from esm_constructs.cli.terminal import complain, count, one_line
+from esm_constructs.model.resource import Resource
+from esm_constructs.rules import RULES, Finding, Severity
+
+_UNDECIDED_SHOWN = 5
+_SARIF_LEVELS = {Severity.ERROR: "error", Severity.WARNING: "warning", Severity.ADVICE: "note"}
+_GITHUB_LEVELS = _SARIF_LEVELS | {Severity.ADVICE: "notice"}
+
+
+def show(verdict: Verdict, options: Namespace) -> int:
+    """Print it, and return the exit status."""
+    advice = options.advice or options.verbose
+    shown = [found for found in verdict.findings if advice or found.severity != Severity.ADVICE]
+    if options.format == "json":
+        print(json.dumps(_as_json(verdict), indent=2))
+    elif options.format == "sarif":
+        print(json.dumps(_as_sarif(verdict, shown), indent=2))
+    elif verdict.mappings or shown or not verdict.unusable:
+        lines = _as_github(verdict, shown) if options.format == "github" else _as_text(shown)
+        undecided = _undecided(verdict, everything=options.verbose)
+        print("\n".join((*lines, *undecided, _summary(verdict, advice=advice))))
+    for remark in verdict.remarks:
+        complain(remark, "note")
+    for reason in verdict.unusable:
+        complain(reason)
+    return verdict.status(strict=options.strict)
+
+
+def _file(resource: Resource) -> str:
+    """Relative to the working folder where it can be, since code scanners need that."""
+    path = resource.origin.file or Path()
+    return (path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path).as_posix()
+
+
+def _wrapped(text: str) -> list[str]:
+    options: dict[str, Any] = {"break_long_words": False, "break_on_hyphens": False}
+    return [f"  {line}" for line in textwrap.wrap(one_line(text), 98, **options)]
+
+
+def _as_text(findings: list[Finding]) -> Iterator[str]:
+    for found in findings:
+        place = _file(found.resource) + (f":{found.line}" if found.line else "")
+        yield one_line(f"{place}: {found.severity}: {found.resource.path} [{found.rule.name}]")
+        yield from _wrapped(found.what)
+        yield from _wrapped(f"Fix: {found.fix}")
+        yield f"  {found.rule.page}\n"
+
+
+def _undecided(verdict: Verdict, *, everything: bool) -> Iterator[str]:
+    groups: dict[tuple[Resource, str], list[str]] = defaultdict(list)
+    for rule, resource, reason in verdict.undecided:
+        if everything or rule.severity is not Severity.ADVICE:
+            groups[resource, reason].append(rule.name)
+    if not groups:
+        return
+    yield "Could not decide:"
+    for (resource, reason), names in list(groups.items())[
+        : None if everything else _UNDECIDED_SHOWN
+    ]:
+        yield one_line(f"  {resource.path}: {reason} ({', '.join(names)})")
+    if not everything and len(groups) > _UNDECIDED_SHOWN:
+        yield f"  ... and {len(groups) - _UNDECIDED_SHOWN:,} more. --verbose lists them all."
+    yield "  Values can be supplied with --parameter, --region and --account.\n"
+
+
+def _summary(verdict: Verdict, *, advice: bool) -> str:
+    counts = verdict.counts
+    parts = [count(counts[kind], kind) for kind in (Severity.ERROR, Severity.WARNING)]
+    if number := counts[Severity.ADVICE]:
+        parts.append(f"{count(number, 'piece')} of advice{'' if advice else ' (see --advice)'}")
+    return f"{count(verdict.mappings, 'mapping')} checked: {', '.join(parts)}."
+
+
+def _as_json(verdict: Verdict) -> dict[str, Any]:
+    def about(resource: Resource) -> dict[str, Any]:
+        return {"resource": resource.logical_id, "path": resource.path, "file": _file(resource)}
+
+    return {
+        "mappings": verdict.mappings,
+        "findings": [
+            {"rule": found.rule.name, "severity": found.severity, "message": found.message}
+            | about(found.resource)
+            | {"line": found.line, "url": found.rule.page}
+            for found in verdict.findings
+        ],
+        "undecided": [
+            {"rule": rule.name, "reason": reason} | about(resource)
+            for rule, resource, reason in verdict.undecided
+        ],
+        "unusable": verdict.unusable,
+    }
+
+
+def _as_sarif(verdict: Verdict, findings: list[Finding]) -> dict[str, Any]:
+    def text(words: str) -> dict[str, str]:
+        """SARIF reads brackets as links, and braces as placeholders."""
+        escapes = {"\\": "\\\\", "[": "\\[", "]": "\\]", "{": "{{", "}": "}}"}
+        return {"text": words.translate(str.maketrans(escapes))}
+
+    def result(found: Finding) -> dict[str, Any]:
+        file = Path(_file(found.resource))
+        uri = file.as_uri() if file.is_absolute() else quote(file.as_posix())
+        place = {"artifactLocation": {"uri": uri}, "region": {"startLine": found.line or 1}}
+        return {
+            "ruleId": found.rule.name,
+            "level": _SARIF_LEVELS[found.severity],
+            "message": text(f"{found.resource.path}: {found.message}"),
+            "locations": [{"physicalLocation": place}],
+        }
+
+    rules = [
+        {
+            "id": rule.name,
+            "shortDescription": text(rule.summary),
+            "helpUri": rule.page,
+            "defaultConfiguration": {"level": _SARIF_LEVELS[rule.severity]},
+        }
+        for rule in RULES.values()
+    ]
+    failures = [{"level": "error", "message": text(reason)} for reason in verdict.unusable]
+    run = {
+        "tool": {"driver": {"name": "esm", "rules": rules}},
+        "invocations": [
+            {"executionSuccessful": not failures, "toolExecutionNotifications": failures}
+        ],
+        "results": [result(found) for found in findings],
+    }
+    return {"version": "2.1.0", "runs": [run]}
+
+
+def _as_github(verdict: Verdict, findings: list[Finding]) -> Iterator[str]:
+    def data(words: str) -> str:
+        return one_line(words).replace("%", "%25")
+
+    for found in findings:
+        file = data(_file(found.resource)).replace(":", "%3A").replace(",", "%2C")
+        place = f"file={file},line={found.line or 1},title={found.rule.name}"
+        message = data(f"{found.resource.path}: {found.message} {found.rule.page}")
+        yield f"::{_GITHUB_LEVELS[found.severity]} {place}::{message}"
+    yield from (f"::error::{data(reason)}" for reason in verdict.unusable)

@@ -1,0 +1,7 @@
+"""Filter patterns: one parser and one matcher, for the checker, the constructs and the runtime."""
+
+from esm_constructs.model.filters.criteria import Criteria, Payload, data_key, metadata_keys
+from esm_constructs.model.filters.operators import BadPattern
+from esm_constructs.model.filters.pattern import Clause, Pattern
+
+__all__ = ["BadPattern", "Clause", "Criteria", "Pattern", "Payload", "data_key", "metadata_keys"]

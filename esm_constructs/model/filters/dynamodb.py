@@ -1,0 +1,11 @@
+"""The parts of a DynamoDB stream record that a pattern can name."""
+
+IMAGES = ("Keys", "NewImage", "OldImage")
+TYPE_TAGS = ("S", "N", "B", "BOOL", "NULL", "M", "L", "SS", "NS", "BS")
+VIEWS = {
+    "KEYS_ONLY": ("Keys",),
+    "NEW_IMAGE": ("Keys", "NewImage"),
+    "OLD_IMAGE": ("Keys", "OldImage"),
+    "NEW_AND_OLD_IMAGES": IMAGES,
+}
+"""The images that each `StreamViewType` carries."""

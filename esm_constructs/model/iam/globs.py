@@ -1,0 +1,65 @@
+"""IAM's wildcards, over ARNs that may have unknowns in them."""
+
+from __future__ import annotations
+
+import re
+from fnmatch import fnmatchcase
+from functools import lru_cache
+
+from esm_constructs.model.unknown import MARK, Unknown
+
+# Besides characters and marks, a token is one of these. Each is longer than a character.
+_ANY_RUN, _SEGMENT_RUN, _ANY_ONE = "any run", "run within a segment", "any one"
+_RUNS = (_ANY_RUN, _SEGMENT_RUN)
+_TOKEN = re.compile(rf"{MARK.pattern}|\$\{{[^}}]*\}}|.", re.DOTALL)
+
+
+def must_match(pattern: str, text: str) -> bool:
+    """Whether it matches whatever the unknowns turn out to be."""
+    if "*" not in pattern and "?" not in pattern:
+        return pattern == text
+    return fnmatchcase(text, pattern.replace("[", "[[]"))
+
+
+def may_match(pattern: str, text: str) -> bool:
+    """Whether some value of the unknowns would make it match."""
+    ours, theirs = _tokens(pattern, is_pattern=True), _tokens(text, is_pattern=False)
+    # From the end, where two ARNs differ soonest.
+    waiting, seen = [(len(ours), len(theirs))], set()
+    while waiting:
+        if (state := waiting.pop()) == (0, 0):
+            return True
+        if state in seen:
+            continue
+        seen.add(state)
+        i, j = state
+        one, other = ours[i - 1] if i else "", theirs[j - 1] if j else ""
+        if one in _RUNS or _absorbs(other, one):
+            waiting.append((i - 1, j))
+        if other in _RUNS or _absorbs(one, other):
+            waiting.append((i, j - 1))
+        if one and other and one in (other, _ANY_ONE):
+            waiting.append((i - 1, j - 1))
+    return False
+
+
+def _absorbs(run: str, token: str) -> bool:
+    if not token:
+        return False
+    return run == _ANY_RUN or (run == _SEGMENT_RUN and token not in ":/" and not MARK.match(token))
+
+
+@lru_cache(maxsize=65_536)
+def _tokens(text: str, *, is_pattern: bool) -> tuple[str, ...]:
+    tokens: list[str] = []
+    for found in _TOKEN.finditer(text):
+        if found[1] == Unknown.GENERATED.value:
+            # It starts with the stack's name, which a pattern may spell out, and ends at random.
+            tokens += [found[0]] if is_pattern else [_SEGMENT_RUN, found[0]]
+        elif found[1] == Unknown.SEGMENT.value:
+            tokens.append(_SEGMENT_RUN)
+        elif len(found[0]) > 1 or (is_pattern and found[0] == "*"):
+            tokens.append(_ANY_RUN)
+        else:
+            tokens.append(_ANY_ONE if is_pattern and found[0] == "?" else found[0])
+    return tuple(tokens)

@@ -1,0 +1,34 @@
+"""The actions that Lambda takes in the execution role's name. Rules and grants share them."""
+
+SQS = ("sqs:ReceiveMessage", "sqs:DeleteMessage", "sqs:GetQueueAttributes")
+KINESIS = ("kinesis:GetRecords", "kinesis:GetShardIterator")
+KINESIS_DESCRIBE = ("kinesis:DescribeStreamSummary", "kinesis:DescribeStream")
+"""Either will do."""
+KINESIS_FAN_OUT = ("kinesis:SubscribeToShard",)
+DYNAMODB = ("dynamodb:DescribeStream", "dynamodb:GetRecords", "dynamodb:GetShardIterator")
+MSK = ("kafka:GetBootstrapBrokers",)
+MSK_DESCRIBE = ("kafka:DescribeClusterV2", "kafka:DescribeCluster")
+"""Either will do."""
+KAFKA_CLUSTER = ("kafka-cluster:Connect", "kafka-cluster:DescribeClusterDynamicConfiguration")
+KAFKA_GROUP = ("kafka-cluster:DescribeGroup", "kafka-cluster:AlterGroup")
+KAFKA_TOPIC = ("kafka-cluster:DescribeTopic", "kafka-cluster:ReadData")
+KAFKA_WRITE = ("kafka-cluster:WriteData",)
+MQ = ("mq:DescribeBroker",)
+DOCUMENTDB = (
+    "rds:DescribeDBClusters",
+    "rds:DescribeDBClusterParameters",
+    "rds:DescribeDBSubnetGroups",
+)
+NETWORK = (
+    "ec2:CreateNetworkInterface",
+    "ec2:DeleteNetworkInterface",
+    "ec2:DescribeNetworkInterfaces",
+    "ec2:DescribeSecurityGroups",
+    "ec2:DescribeSubnets",
+    "ec2:DescribeVpcs",
+)
+SECRET = ("secretsmanager:GetSecretValue",)
+DECRYPT = ("kms:Decrypt",)
+GLUE_REGISTRY = ("glue:GetRegistry", "glue:GetSchemaVersion")
+SEND = {"sqs": ("sqs:SendMessage",), "sns": ("sns:Publish",), "s3": ("s3:PutObject",)}
+LIST_BUCKET = ("s3:ListBucket",)

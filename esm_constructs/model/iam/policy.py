@@ -1,0 +1,125 @@
+"""Policy documents, and what a set of them says about one action on one resource."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from esm_constructs.model.iam.globs import may_match, must_match
+from esm_constructs.model.unknown import is_known, show, unknowns
+
+
+class Statement(NamedTuple):
+    allows: bool
+    actions: tuple[str, ...]
+    resources: tuple[str, ...]
+    all_but_actions: bool = False
+    principals: tuple[str, ...] = ()
+    doubt: str | None = None
+    """Why it may not apply as written."""
+
+    @classmethod
+    def unread(cls, why: str) -> Statement:
+        """Stands for statements that we cannot see, which may allow anything."""
+        return cls(True, ("*",), ("*",), principals=("*",), doubt=why)
+
+    def names(self, action: str) -> bool:
+        return _names(self.actions, action) != self.all_but_actions
+
+
+@lru_cache(maxsize=4_096)
+def _names(actions: tuple[str, ...], action: str) -> bool:
+    return any(must_match(pattern.lower(), action.lower()) for pattern in actions)
+
+
+def each(value: Any) -> list[Any]:
+    """IAM takes one value wherever it takes a list."""
+    return [] if value is None else value if isinstance(value, list) else [value]
+
+
+def doubt_about(value: Any) -> str:
+    label = next((label for _, label in unknowns(value)), None)
+    return f"{label} is not known until deploy" if label else "a policy cannot be read"
+
+
+def statements(document: Any) -> Iterator[Statement]:
+    if isinstance(document, str):
+        with suppress(ValueError, RecursionError):
+            document = json.loads(document)
+    for body in each(document.get("Statement")) if isinstance(document, dict) else [document]:
+        yield _statement(body) if isinstance(body, dict) else Statement.unread(doubt_about(body))
+
+
+def _statement(body: dict[str, Any]) -> Statement:
+    def texts(value: Any) -> tuple[str, ...]:
+        nested = (each(item) for item in each(value))
+        return tuple(str(item) for items in nested for item in items)
+
+    actions = texts(body.get("Action", body.get("NotAction")))
+    if not all(map(is_known, (*actions, body.get("Effect")))):
+        return Statement.unread(doubt_about([body.get("Effect"), *actions]))
+    principal = body.get("Principal")
+    unclear = next((key for key in ("Condition", "NotResource") if body.get(key)), None)
+    return Statement(
+        allows=body.get("Effect") != "Deny",
+        actions=actions,
+        resources=texts(body.get("Resource", "*")),
+        all_but_actions="Action" not in body and "NotAction" in body,
+        principals=texts(principal.get("AWS") if isinstance(principal, dict) else principal),
+        doubt=unclear and f"a statement has a {unclear}",
+    )
+
+
+@dataclass
+class _Reach:
+    """The resources on which one action is allowed or denied."""
+
+    exact: set[str] = field(default_factory=set)
+    wild: set[str] = field(default_factory=set)
+    doubtful: dict[str, str] = field(default_factory=dict)
+    denied: set[str] = field(default_factory=set)
+
+
+class Policies:
+    """Indexed by action, so that a role which thousands of mappings share stays cheap."""
+
+    def __init__(self, every: Iterable[Statement]) -> None:
+        self._statements = list(every)
+        self._reaches: dict[str, _Reach] = {}
+
+    def denies(self, action: str, arn: str | None) -> bool:
+        return any(must_match(pattern, arn or "") for pattern in self._reach(action).denied)
+
+    def allows(self, action: str, arn: str | None) -> bool:
+        """Whether it is certain to. With no `arn`, any resource will do."""
+        reach = self._reach(action)
+        if arn is None:
+            return bool(reach.exact or reach.wild)
+        return arn in reach.exact or any(must_match(pattern, arn) for pattern in reach.wild)
+
+    def doubt(self, action: str, arn: str | None) -> str | None:
+        """If it may allow this after all, why we cannot tell."""
+        reach = self._reach(action)
+        for pattern, why in reach.doubtful.items():
+            if arn is None or may_match(pattern, arn):
+                return why
+        patterns = (p for p in (*reach.exact, *reach.wild) if may_match(p, arn or ""))
+        near = min(patterns, default=None)
+        return near and f"{show(near)} may or may not cover {show(arn or '')}"
+
+    def _reach(self, action: str) -> _Reach:
+        if action not in self._reaches:
+            reach = self._reaches[action] = _Reach()
+            for statement in (s for s in self._statements if s.names(action)):
+                for pattern in statement.resources:
+                    if statement.doubt is None:
+                        wild = "*" in pattern or "?" in pattern
+                        allowed = reach.wild if wild else reach.exact
+                        (allowed if statement.allows else reach.denied).add(pattern)
+                    elif statement.allows:
+                        reach.doubtful[pattern] = statement.doubt
+        return self._reaches[action]

@@ -1,0 +1,161 @@
+"""Whether the function's role may do what the mapping needs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+from esm_constructs.model import matrix, pages
+from esm_constructs.model.arn import Arn, partition_of
+from esm_constructs.model.iam import Role, needs
+from esm_constructs.model.mapping import KAFKA_TOPIC, Mapping
+from esm_constructs.model.resource import Resource, boolean, symbolic
+from esm_constructs.model.source import Source
+from esm_constructs.model.unknown import CannotTell, Unknown, keeps_its_shape, known
+from esm_constructs.rules.engine import Problem, Severity, listing, rule, separately
+
+
+class Need(NamedTuple):
+    actions: tuple[str, ...]
+    arns: tuple[str | None, ...] = (None,)
+    """The ways in which a policy may name the resource. None: any resource will do."""
+    either: bool = False
+    """One of the actions is enough."""
+    severity: Severity | None = None
+
+
+def _unmet(mapping: Mapping, wanted: Iterable[Need], purpose: str) -> Iterator[Problem]:
+    yield from separately(*(_check(mapping, need, purpose) for need in wanted))
+
+
+def _check(mapping: Mapping, need: Need, purpose: str) -> Iterator[Problem]:
+    if not (arn := mapping.function.role_arn):
+        raise CannotTell(f"{mapping.function.path} has no Role")
+    role = mapping.deployment.require(Role, arn, mapping)
+    choices = [need.actions] if need.either else [(action,) for action in need.actions]
+    missing: list[str] = []
+    doubt = None
+    for actions in choices:
+        try:
+            missing += [] if role.can(actions, need.arns) else actions[:1]
+        except CannotTell as error:
+            doubt = error
+    if missing:
+        where = f" on {need.arns[0]}" if need.arns[0] else ""
+        yield Problem(
+            f"{role.path} lacks {listing(missing)}{where}, which Lambda needs to {purpose}",
+            f"Allow {'it' if len(missing) == 1 else 'them'} in one of the role's policies",
+            severity=need.severity,
+        )
+    elif doubt:
+        raise doubt
+
+
+@rule("role-cannot-read-source", Severity.ERROR, Source.ANY, pages.ROLE)
+def role_reads_source(mapping: Mapping) -> Iterator[Problem]:
+    """The function's role lacks an action that Lambda needs to read the source, reach its network
+    or fetch its secret. It is a warning where AWS is not known to check at deploy."""
+    if mapping.source:
+        yield from _unmet(mapping, [*_reading(mapping), *_secrets(mapping)], "read the source")
+
+
+def _reading(mapping: Mapping) -> Iterator[Need]:
+    arn = mapping.source_arn
+    with suppress(CannotTell):  # The resource's own ARN, however the mapping spells it.
+        arn = mapping.deployment.require(Resource, arn, mapping).arn
+    if mapping.reads(Source.SQS):
+        yield Need(needs.SQS, (arn, mapping.source_arn))
+    elif mapping.reads(Source.KINESIS):
+        stream, _, consumer = arn.partition("/consumer/")
+        yield Need(needs.KINESIS, (stream, arn))
+        yield Need(needs.KINESIS_DESCRIBE, (stream, arn), either=True, severity=Severity.WARNING)
+        if consumer:
+            yield Need(needs.KINESIS_FAN_OUT, (arn, stream), severity=Severity.WARNING)
+    elif mapping.reads(Source.DYNAMODB):
+        yield Need(needs.DYNAMODB, (arn,))
+    elif mapping.reads(Source.MSK):
+        cluster = (None if "vpc-connection/" in arn else arn,)
+        yield from (Need(needs.MSK, cluster), Need(needs.MSK_DESCRIBE, cluster, either=True))
+        yield Need(needs.NETWORK)
+        if _logs_in_with_iam(mapping):
+            actions = (needs.KAFKA_CLUSTER[0], *needs.KAFKA_GROUP, *needs.KAFKA_TOPIC)
+            yield Need(actions, severity=Severity.WARNING)
+    elif mapping.reads(Source.MQ):
+        yield Need(needs.MQ, (arn,))
+        with suppress(CannotTell):  # SAM grants no networking for a broker, so it is not certain.
+            broker = mapping.deployment.require(Resource, arn, mapping)
+            if not broker.read(boolean, "PubliclyAccessible"):
+                yield Need(needs.NETWORK, severity=Severity.WARNING)
+    elif mapping.reads(Source.DOCUMENTDB):
+        yield from (Need(needs.DOCUMENTDB), Need(needs.NETWORK))
+    elif mapping.uris(*matrix.VPC_PARTS):
+        yield Need(needs.NETWORK)
+
+
+def _logs_in_with_iam(mapping: Mapping) -> bool:
+    """Lambda uses IAM when the cluster offers it and the mapping gives no other login."""
+    with suppress(CannotTell):
+        cluster = mapping.deployment.require(Resource, mapping.source_arn, mapping)
+        by_iam = cluster.read(boolean, "ClientAuthentication", "Sasl", "Iam", "Enabled")
+        open_to_all = cluster.read(boolean, "ClientAuthentication", "Unauthenticated", "Enabled")
+        return bool(by_iam and not open_to_all and not mapping.access)
+    return False
+
+
+def _secrets(mapping: Mapping) -> Iterator[Need]:
+    of_cluster = mapping.uris(*matrix.SECRET_LOGINS, matrix.ROOT_CERTIFICATE)
+    of_registry = [entry.uri for entry in mapping.registry_access]
+    for arn in filter(None, dict.fromkeys(of_cluster + of_registry)):
+        # A secret may be named without the suffix that its real ARN has.
+        whole = f"{arn}-{Unknown.GENERATED.of('suffix')}"
+        yield Need(
+            needs.SECRET, (arn, whole), severity=None if arn in of_cluster else Severity.WARNING
+        )
+        with suppress(CannotTell):
+            secret = mapping.deployment.require(Resource, arn, mapping)
+            if key := _customer_key(secret, secret.read(symbolic, "KmsKeyId")):
+                yield Need(needs.DECRYPT, (key,), severity=Severity.WARNING)
+    if ":glue:" in (mapping.read(symbolic, *mapping.registry, "SchemaRegistryURI") or ""):
+        yield Need(needs.GLUE_REGISTRY, severity=Severity.WARNING)
+
+
+def _customer_key(user: Resource, key: str | None) -> str | None:
+    """The ARN of the key that an id, an alias or an ARN names, unless it is AWS's own."""
+    if not key or "alias/aws/" in key:
+        return None
+    if not Arn.parse(key) and not keeps_its_shape(key):
+        known(key)
+    if "alias/" in key:
+        aliases = user.deployment.of_type("AWS::KMS::Alias")
+        named = (a for a in aliases if key.endswith(str(a.get("AliasName"))))
+        key = next((str(a.get("TargetKeyId")) for a in named), Unknown.SEGMENT.of(f"key of {key}"))
+    own = Arn(partition_of(user.region), "kms", user.region, user.account, f"key/{key}")
+    return key if Arn.parse(key) else str(own)
+
+
+@rule("role-cannot-decrypt", Severity.WARNING, Source.SQS, pages.SQS_TRIGGER)
+def role_uses_queue_key(mapping: Mapping) -> Iterator[Problem]:
+    """The queue has a customer key and the role lacks `kms:Decrypt`, so polling yields nothing."""
+    if key := _customer_key(mapping.queue, mapping.queue.key_id):
+        purpose = f"read the encrypted messages of {mapping.queue.path}"
+        yield from _unmet(mapping, [Need(needs.DECRYPT, (key,))], purpose)
+
+
+@rule("role-cannot-write-destination", Severity.WARNING, Source.RETRYING, pages.KAFKA_FAILURES)
+def role_writes_destination(mapping: Mapping) -> Iterator[Problem]:
+    """The function's role cannot send to the failure destination."""
+    wanted, value = [], mapping.destination
+    if value.startswith(KAFKA_TOPIC):
+        wanted = [Need(needs.KAFKA_WRITE)] if _logs_in_with_iam(mapping) else []
+    elif (arn := Arn.parse(value)) is None:
+        known(value)
+    elif arn.service == "s3":
+        objects = f"{value}/{Unknown.ANYTHING.of('key')}"
+        wanted = [
+            Need(needs.SEND["s3"], (f"{value}/*", objects)),
+            Need(needs.LIST_BUCKET, (value,)),
+        ]
+    elif arn.service in needs.SEND:
+        wanted = [Need(needs.SEND[arn.service], (value,))]
+    yield from _unmet(mapping, wanted, "report failed records")

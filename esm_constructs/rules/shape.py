@@ -1,0 +1,145 @@
+"""The form of a mapping's properties: their names, types, words and lengths."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import cache, lru_cache
+from typing import TYPE_CHECKING, Any
+
+from esm_constructs.errors import did_you_mean
+from esm_constructs.model import pages, schema
+from esm_constructs.model.mapping import Mapping
+from esm_constructs.model.resource import boolean, number, quoted, symbolic
+from esm_constructs.model.source import Source
+from esm_constructs.model.unknown import is_known
+from esm_constructs.rules.engine import Problem, Severity, rule
+
+if TYPE_CHECKING:
+    from jsonschema import ValidationError
+
+_KINDS = {
+    "array": "a list",
+    "boolean": "true or false",
+    "number": "a number",
+    "object": "a map",
+    "string": "text",
+}
+_NAME_CHECKS = ("minLength", "maxLength", "pattern")
+_COUNT_CHECKS = ("minItems", "maxItems")
+
+
+@cache
+def _validator() -> Any:
+    from jsonschema import Draft202012Validator
+
+    return Draft202012Validator(schema.PROPERTIES)
+
+
+_COERCIONS: dict[str, Callable[[Any], Any]] = {
+    "boolean": boolean,
+    "number": number,
+    "string": symbolic,
+}
+
+
+def _as_deployed(value: Any, node: dict[str, Any]) -> Any:
+    """CloudFormation converts between text, numbers and booleans before it validates."""
+    if isinstance(value, dict):
+        return {k: _as_deployed(v, node.get("properties", {}).get(k, {})) for k, v in value.items()}
+    if isinstance(value, list):
+        return [_as_deployed(item, node.get("items", {})) for item in value]
+    try:
+        return _COERCIONS[node["type"]](value) if is_known(value) else value
+    except (KeyError, ValueError):
+        return value
+
+
+@lru_cache(maxsize=1)  # The four rules below see one mapping in turn.
+def _faults(mapping: Mapping) -> list[ValidationError]:
+    """One for each value at most. Whole numbers are left to the range rules."""
+    first: dict[object, ValidationError] = {}
+    for fault in _validator().iter_errors(_as_deployed(mapping.properties, schema.PROPERTIES)):
+        if is_known(fault.instance) and fault.validator_value != "integer":
+            whole_map = fault.validator in ("required", "additionalProperties")
+            first.setdefault((*fault.path, whole_map and fault.validator), fault)
+    return list(first.values())
+
+
+def _place(fault: ValidationError) -> tuple[str, tuple[str | int, ...]]:
+    steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in fault.path)
+    return "".join(steps).lstrip(".") or "Properties", tuple(fault.path)
+
+
+def _counts_topics_or_queues(fault: ValidationError) -> bool:
+    return fault.validator in _COUNT_CHECKS and fault.path[0] in ("Topics", "Queues")
+
+
+@rule("property-shape", Severity.ERROR, Source.ANY, pages.MAPPING_RESOURCE)
+def properties_are_well_formed(mapping: Mapping) -> Iterator[Problem]:
+    """A property is misspelt, missing or of the wrong type, or a list repeats an item or has too
+    many."""
+    for fault in _faults(mapping):
+        name, at = _place(fault)
+        value: Any = fault.instance
+        node: Any = fault.schema
+        if fault.validator == "additionalProperties":
+            for key in (key for key in value if key not in node["properties"]):
+                hint = did_you_mean(str(key), node["properties"]).strip()
+                fix = hint or f"Remove it. {name} may have: {', '.join(node['properties'])}"
+                owner = name if at else "A mapping"
+                yield Problem(f"{owner} has no property {quoted(key)}", fix, (*at, key))
+        elif fault.validator == "required":
+            missing = " and ".join(key for key in node["required"] if key not in value)
+            yield Problem(f"{name} lacks {missing}", f"Add {missing}", at)
+        elif fault.validator == "type":
+            kind = _KINDS[node["type"]]
+            yield Problem(f"{name} is {quoted(value)}, not {kind}", f"Write it as {kind}", at)
+        elif fault.validator == "uniqueItems":
+            yield Problem(f"{name} has the same item twice", "Remove the repeat", at)
+        elif fault.validator in _COUNT_CHECKS and not _counts_topics_or_queues(fault):
+            allowed = f"{node['minItems']} to {node['maxItems']}"
+            fix = "Remove some" if value else "Add one"
+            yield Problem(f"{name} has {len(value)} items; AWS allows {allowed}", fix, at)
+
+
+@rule("enum-value", Severity.ERROR, Source.ANY, pages.API)
+def words_are_listed(mapping: Mapping) -> Iterator[Problem]:
+    """A starting position, response type, metric, log level, access type or other word is not one
+    that AWS lists."""
+    for fault in _faults(mapping):
+        if fault.validator == "enum":
+            (name, at), value = _place(fault), fault.instance
+            choices: Any = fault.validator_value
+            yield Problem(
+                f"{name} is {quoted(value)}; AWS allows {', '.join(choices)}",
+                did_you_mean(str(value), choices).strip() or "Use one of those",
+                at,
+            )
+
+
+@rule("one-topic-or-queue", Severity.ERROR, Source.KAFKA | Source.MQ, pages.API)
+def one_topic_or_queue(mapping: Mapping) -> Iterator[Problem]:
+    """`Topics` or `Queues` does not have exactly one entry."""
+    for fault in filter(_counts_topics_or_queues, _faults(mapping)):
+        name, at = _place(fault)
+        yield Problem(
+            f"{name} is {quoted(fault.instance)}; a mapping reads exactly one",
+            "Give each its own mapping" if fault.instance else "Name one",
+            at,
+        )
+
+
+@rule("name-format", Severity.ERROR, Source.ANY, pages.API)
+def names_are_well_formed(mapping: Mapping) -> Iterator[Problem]:
+    """A topic, queue, consumer group, broker address, database, collection or other name is too
+    long or has a character that AWS refuses."""
+    for fault in _faults(mapping):
+        if fault.validator in _NAME_CHECKS:
+            (name, at), value = _place(fault), str(fault.instance)
+            node: Any = fault.schema
+            length = "" if fault.validator == "pattern" else f", of {len(value):,} characters"
+            yield Problem(
+                f"{name} is {quoted(value, 60)}{length}; AWS allows {node['description']}",
+                "Shorten it" if fault.validator == "maxLength" else "Change it to fit",
+                at,
+            )

@@ -1,0 +1,56 @@
+"""`Fn::ForEach`, of the `AWS::LanguageExtensions` transform, in the Resources section."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from esm_constructs.model.resource import symbolic
+from esm_constructs.model.unknown import unknowns
+from esm_constructs.template.declaration import Pointer
+
+if TYPE_CHECKING:
+    from esm_constructs.template.stack import Stack
+
+FOR_EACH = "Fn::ForEach::"
+MAX_TURNS = 20_000
+
+
+def unrolled(stack: Stack) -> Iterator[tuple[str, Any, Pointer]]:
+    """Each entry of Resources with its place in the file, and each loop replaced by its turns."""
+    turns = 0
+
+    def entries(section: dict[str, Any], pointer: Pointer | None) -> Iterator[Any]:
+        nonlocal turns
+        for name, body in section.items():
+            place = pointer or ("Resources", name)
+            match body:
+                case [str(variable), collection, dict(fragment)] if name.startswith(FOR_EACH):
+                    values = stack.evaluate(collection)
+                    if not isinstance(values, list) or any(unknowns(values)):
+                        yield name, body, place
+                        continue
+                    if (turns := turns + len(values)) > MAX_TURNS:
+                        raise stack.fault(
+                            f"its loops turn more than the limit of {MAX_TURNS:,} times"
+                        )
+                    for value in values:
+                        yield from entries(_filled(fragment, variable, str(symbolic(value))), place)
+                case _:
+                    yield name, body, place
+
+    return entries(stack.unit.template["Resources"], None)
+
+
+def _filled(node: Any, variable: str, value: str) -> Any:
+    if isinstance(node, str):
+        bare = re.sub(r"[^A-Za-z0-9]", "", value)
+        return node.replace(f"${{{variable}}}", value).replace(f"&{{{variable}}}", bare)
+    if isinstance(node, list):
+        return [_filled(item, variable, value) for item in node]
+    if not isinstance(node, dict):
+        return node
+    if node == {"Ref": variable}:
+        return value
+    return {_filled(k, variable, value): _filled(v, variable, value) for k, v in node.items()}

@@ -1,0 +1,160 @@
+"""`AWS::Serverless::` resources, as the plain ones that they become."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from esm_constructs.model import mapping
+from esm_constructs.model.unknown import Unknown
+from esm_constructs.template.declaration import Declaration, as_map
+from esm_constructs.template.sam import events
+from esm_constructs.template.sam.policies import RolePolicies
+
+PREFIX = "AWS::Serverless::"
+
+_NOT_FOR_LAMBDA = {"Events", "Policies", "CodeUri", "InlineCode", "ImageUri", "DeadLetterQueue"}
+_KEY_TYPES = {"String": "S", "Number": "N", "Binary": "B"}
+_CONNECTOR = Unknown.ANYTHING.of("what a SAM connector grants")
+
+
+def _arn(logical_id: str) -> dict[str, Any]:
+    return {"Fn::GetAtt": [logical_id, "Arn"]}
+
+
+class Expansion:
+    def __init__(self, globals_: dict[str, Any], evaluate: Callable[[Any], Any]) -> None:
+        self.resources: dict[str, Declaration] = {}
+        self.synonyms: dict[str, str] = {}
+        """Logical ids, by such names as `Function.Alias`."""
+        self._globals, self._evaluate = globals_, evaluate
+        self._connected: set[str] = set()
+        self._roles: dict[str, Any] = {}
+
+    def add(self, name: str, declared: Declaration, connectors: Any) -> None:
+        kind = declared.type.removeprefix(PREFIX)
+        if connectors:
+            self._connected |= {name, *_ids_in(connectors)}
+        if kind == declared.type:
+            self.resources[name] = declared
+            return
+        own = _merged(as_map(self._globals.get(kind)), as_map(declared.properties))
+        if kind == "Function":
+            self._function(name, declared, own)
+        elif kind == "LayerVersion":
+            self._put(name, declared, "Lambda::LayerVersion", Content=own.get("ContentUri"))
+        elif kind == "Application":
+            nested = {"TemplateURL": own.get("Location"), "Parameters": own.get("Parameters")}
+            self._put(name, declared, "CloudFormation::Stack", **nested)
+        elif kind == "SimpleTable":
+            self._table(name, declared, own)
+        else:
+            self._connected |= _ids_in(own) if kind == "Connector" else set()
+            self.resources[name] = declared
+
+    def finish(self) -> None:
+        """We do not expand connectors, so a role that one may add to cannot be read fully."""
+        for name in sorted(self._connected & self._roles.keys()):
+            policy = {"Roles": [self._roles[name]], "PolicyDocument": _CONNECTOR}
+            self._put(f"{name}ConnectorPolicy", self.resources[name], "IAM::Policy", **policy)
+
+    def _put(self, name: str, like: Declaration, kind: str, /, **properties: Any) -> None:
+        self.resources[name] = replace(like, type=f"AWS::{kind}", properties=properties)
+
+    def _table(self, name: str, declared: Declaration, own: dict[str, Any]) -> None:
+        key = {"Name": "id", "Type": "String"} | as_map(own.get("PrimaryKey"))
+        attribute = {"AttributeName": key["Name"]}
+        self._put(
+            name,
+            declared,
+            "DynamoDB::Table",
+            TableName=own.get("TableName"),
+            KeySchema=[attribute | {"KeyType": "HASH"}],
+            AttributeDefinitions=[attribute | {"AttributeType": _KEY_TYPES.get(str(key["Type"]))}],
+        )
+
+    def _function(self, name: str, declared: Declaration, own: dict[str, Any]) -> None:
+        plain = {key: value for key, value in own.items() if key not in _NOT_FOR_LAMBDA}
+        plain["Code"] = (
+            {"ZipFile": own["InlineCode"]} if "InlineCode" in own else own.get("CodeUri")
+        )
+        plain["Role"] = self._roles[name] = own.get("Role") or _arn(f"{name}Role")
+        self._put(name, declared, "Lambda::Function", **plain)
+        target = {"Ref": self._alias(name, declared, own.get("AutoPublishAlias"))}
+        role = RolePolicies(own.get("Policies"))
+        failure = as_map(own.get("DeadLetterQueue"))
+        role.allow_sending(failure.get("Type"), failure.get("TargetArn"))
+        for sent in as_map(as_map(own.get("EventInvokeConfig")).get("DestinationConfig")).values():
+            role.allow_sending(as_map(sent).get("Type"), as_map(sent).get("Destination"))
+        if own.get("VpcConfig"):
+            role.managed.append("AWSLambdaVPCAccessExecutionRole")
+        for event_name, event in as_map(own.get("Events")).items():
+            place = (*declared.pointer, "Properties", "Events", event_name)
+            self._event(name + event_name, replace(declared, pointer=place), event, target, role)
+        # With Fn::If, a stated role may turn out to be no value, and SAM then makes one.
+        if not own.get("Role") or "Fn::If" in as_map(own["Role"]):
+            policies = {"ManagedPolicyArns": role.managed, "Policies": role.inline}
+            self._put(f"{name}Role", declared, "IAM::Role", Path=own.get("RolePath"), **policies)
+
+    def _alias(self, name: str, declared: Declaration, alias: Any) -> str:
+        """The logical id of what the function's events invoke."""
+        if not alias:
+            return name
+        version = self.synonyms[f"{name}.Version"] = f"{name}Version"
+        self._put(version, declared, "Lambda::Version", FunctionName={"Ref": name})
+        spelt = str(self._evaluate(alias)).replace("-", "D").replace("_", "U")
+        alias_id = self.synonyms[f"{name}.Alias"] = f"{name}Alias{spelt if spelt.isalnum() else ''}"
+        number = {"Fn::GetAtt": [version, "Version"]}
+        links = {"FunctionName": {"Ref": name}, "FunctionVersion": number}
+        self._put(alias_id, declared, "Lambda::Alias", Name=alias, **links)
+        return alias_id
+
+    def _event(
+        self, name: str, declared: Declaration, event: Any, target: Any, role: RolePolicies
+    ) -> None:
+        kind, given = str(as_map(event).get("Type")), as_map(as_map(event).get("Properties"))
+        if kind == "SNS" and given.get("SqsSubscription") not in (None, False, "false"):
+            given = self._subscription(name, declared, given)
+            kind, name = "SQS", f"{name}EventSourceMapping"
+        if polled := events.POLLED.get(kind):
+            self.resources[name] = replace(
+                declared,
+                type=mapping.TYPE,
+                properties={"FunctionName": target}
+                | events.mapping_properties(polled, given, role),
+                written_as=events.written_as(polled),
+                source=polled.source,
+            )
+
+    def _subscription(self, name: str, declared: Declaration, given: dict[str, Any]) -> Any:
+        """Subscribe a queue to the topic. Returns the SQS event that reads that queue."""
+        options = as_map(given["SqsSubscription"])
+        if not (queue := options.get("QueueArn")):
+            self._put(f"{name}Queue", declared, "SQS::Queue")
+            queue = _arn(f"{name}Queue")
+        filtering = {key: given.get(key) for key in ("FilterPolicy", "FilterPolicyScope")}
+        links = {"TopicArn": given.get("Topic"), "Endpoint": queue, "Protocol": "sqs"}
+        self._put(name, declared, "SNS::Subscription", **links, **filtering)
+        size, enabled = options.get("BatchSize", 10), options.get("Enabled", True)
+        return {"Queue": queue, "BatchSize": size, "Enabled": enabled}
+
+
+def _merged(shared: Any, own: Any) -> Any:
+    """Globals: maps are merged, lists are joined, and anything else is overridden."""
+    if isinstance(shared, list) and isinstance(own, list):
+        return shared + own
+    if not (_is_plain_map(shared) and _is_plain_map(own)):
+        return own
+    return shared | {key: _merged(shared.get(key), value) for key, value in own.items()}
+
+
+def _is_plain_map(value: Any) -> bool:
+    return isinstance(value, dict) and not any(k == "Ref" or k.startswith("Fn::") for k in value)
+
+
+def _ids_in(node: Any) -> set[str]:
+    if isinstance(node, dict) and isinstance(node.get("Id"), str):
+        return {node["Id"]}
+    inner = node.values() if isinstance(node, dict) else node if isinstance(node, list) else ()
+    return {found for item in inner for found in _ids_in(item)}
