@@ -25,15 +25,23 @@ class Checked(NamedTuple):
 
 def check(project: Project, assumptions: Assumptions, chosen: Iterable[Rule]) -> Checked:
     """An error that goes away when parameters are not at their defaults is only a warning."""
-    resolved = project.resolve(assumptions)
+    resolved, chosen = project.resolve(assumptions), list(chosen)
     report = rules.run(chosen, resolved.deployment.resources)
-    broken = {found.rule for found in report.findings if found.severity is Severity.ERROR}
-    if broken and resolved.used_a_default:
+    if resolved.used_a_default and any(f.severity is Severity.ERROR for f in report.findings):
         open_ended = project.resolve(replace(assumptions, use_defaults=False)).deployment
-        again = rules.run(broken, open_ended.resources).findings
-        certain = {_key(found) for found in again if found.severity is Severity.ERROR}
-        report.findings = [f if _key(f) in certain else _softened(f) for f in report.findings]
+        report.findings = _weighed(
+            report.findings, rules.run(chosen, open_ended.resources).findings
+        )
     return Checked(resolved, report)
+
+
+def _weighed(at_defaults: list[Finding], whatever: list[Finding]) -> list[Finding]:
+    """Also adds what a bad default hid, such as a placeholder for the source's ARN."""
+    certain = {_key(found) for found in whatever if found.severity is Severity.ERROR}
+    weighed = [found if _key(found) in certain else _softened(found) for found in at_defaults]
+    masked = {_key(f)[:2] for f, was in zip(weighed, at_defaults, strict=True) if f is not was}
+    seen = set(map(_key, at_defaults))
+    return weighed + [f for f in whatever if _key(f)[:2] in masked and _key(f) not in seen]
 
 
 def compare(
@@ -46,7 +54,7 @@ def compare(
 
 
 def _key(found: Finding) -> tuple[object, ...]:
-    return found.rule.name, found.resource.stack, found.resource.logical_id, found.problem.at
+    return found.resource.stack, found.resource.logical_id, found.rule.name, found.problem.at
 
 
 def _softened(found: Finding) -> Finding:

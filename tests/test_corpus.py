@@ -9,7 +9,24 @@ from esm_constructs.rules import RULES
 from esm_constructs.template import Assumptions, Project
 from tests.harness import corpus
 
-DEPLOYED_WITH_A_FAULT = {}
+DEPLOYED_WITH_A_FAULT = {
+    "known-bad-2893b70/lambda-esm-sqs-filters-sam.yaml": {"filter-syntax"},
+    "sam-integration/function-with-msk-trigger-and-premium-features.yaml": {
+        "role-cannot-read-source"  # It cannot fetch the schema registry's secret.
+    },
+    "serverless-patterns/activemq-private-lambda-java-sam-activemq-consumer-dynamo-sam.yaml": {
+        "source-arn-kind"  # A placeholder, as a parameter's default.
+    },
+    "serverless-patterns/docdb-lambda-nodejs-sam.yaml": {"starting-position-advised"},
+    "serverless-patterns/lambda-esm-ddb-filters-sam.yaml": {"too-many-stream-readers"},
+    "serverless-patterns/lambda-esm-msk-filters-sam.yaml": {
+        "filter-unresolved-reference",
+        "source-arn-kind",
+    },
+    "serverless-patterns/rabbitmq-lambda.yaml": {"name-format"},  # "<your_secret_arn>"
+    "widdix/ecs-cluster-cost-optimized.yaml": {"reserved-concurrency-low"},
+    "widdix/ecs-cluster.yaml": {"reserved-concurrency-low"},
+}
 
 
 def cases(name):
@@ -41,10 +58,10 @@ def test_public_templates():
     for entry in json.loads(corpus("templates", "index.json").read_text()):
         checked, found = findings(corpus("templates", entry["file"]))
         [unit] = Project.open(corpus("templates", entry["file"])).units
+        # The index leaves out the mapping that SAM makes for each SqsSubscription.
+        listed = entry["mappings"] + unit.document.raw.count(b"SqsSubscription:")
         conditional = "Conditions" in unit.template
-        if checked.mappings > entry["mappings"] or (
-            checked.mappings < entry["mappings"] and not conditional
-        ):
+        if checked.mappings > listed or (checked.mappings < listed and not conditional):
             miscounted[entry["file"]] = checked.mappings
         serious = {rule for rule, severity in found if severity != "advice"}
         if serious and entry["evidence"] != "never-deployed":

@@ -174,11 +174,13 @@ def patterns_mean_one_thing(mapping: Mapping) -> Iterator[Problem]:
     a number beyond ±{most:,.0f}, tests one field twice, or repeats a value across `$or`."""
     for each, clause in _clauses(mapping):
         if names := {name for test in clause.tests if (name := test.undocumented)}:
-            yield each.problem(
+            problem = each.problem(
                 f"uses {listing(sorted(names))}, which Lambda accepts but does not document; a "
                 "filter that never matches drops every record",
                 "Use prefix, suffix, equals-ignore-case or a list of values",
             )
+            # AWS's own sample applications filter by cidr.
+            yield problem._replace(severity=Severity.ADVICE) if names == {"cidr"} else problem
         bounds = (
             b for t in clause.tests if t.operator == "numeric" for b in t.written["numeric"][1::2]
         )

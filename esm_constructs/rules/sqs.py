@@ -159,7 +159,7 @@ def reserved_concurrency_covers_pollers(mapping: Mapping) -> Iterator[Problem]:
     reserved, least = mapping.function.reserved_concurrency, limits.SQS_STARTING_CONCURRENCY
     if reserved is not None and reserved < least:
         yield Problem(
-            f"{mapping.function.path} reserves {reserved} invocations at once, but Lambda reads "
+            f"{mapping.function.path} has a reserved concurrency of {reserved}, but Lambda reads "
             f"{least} batches at once; throttled messages use up their receives",
             f"Reserve {least} or more, or set MaximumConcurrency and reserve that many",
         )

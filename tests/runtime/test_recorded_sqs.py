@@ -1,11 +1,13 @@
 """SQS scenarios that LocalStack's authors recorded against AWS, under the names of their tests."""
 
+import json
 from collections import Counter
 
 import pytest
 
 from esm_constructs.runtime import DeliveryWarning
 from tests.harness import FIFO, PARTIAL, batches, fail, starts, window
+from tests.rules.harness import filters
 
 
 def counts(runtime):
@@ -120,3 +122,27 @@ def test_sqs_event_source_mapping_batching_reserved_concurrency(sqs):
         queue.send(number)
     runtime.run_until_idle()
     assert (len(runtime.invocations), counts(runtime)) == (2, ["1"] * 30)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "kept", "dropped"),
+    [
+        pytest.param({"k": ["v"]}, {"k": "v"}, {"k": "other"}, id="single"),
+        pytest.param({"k": ["v", "w"]}, {"k": "w"}, {"k": "other"}, id="or"),
+        pytest.param({"k": ["v"], "l": ["w"]}, {"k": "v", "l": "w"}, {"k": "v"}, id="and"),
+        pytest.param({"k": [{"exists": True}]}, {"k": "v"}, {"l": "v"}, id="exists"),
+        pytest.param({"k": [{"numeric": [">", 100]}]}, {"k": 101}, {"k": 100}, id="numeric-bigger"),
+        pytest.param({"k": [{"numeric": ["<", 100]}]}, {"k": 99}, {"k": 100}, id="numeric-smaller"),
+        pytest.param(
+            {"k": [{"numeric": [">=", 100, "<", 200]}]}, {"k": 100}, {"k": 200}, id="numeric-range"
+        ),
+        pytest.param({"k": [{"prefix": "yes"}]}, {"k": "yes-v"}, {"k": "no-v"}, id="prefix"),
+        pytest.param({"k": ["v"]}, {"k": "v"}, "plain text", id="valid-json-filter"),
+    ],
+)
+def test_sqs_event_filter(sqs, pattern, kept, dropped):
+    runtime, queue = sqs(**window(1), **filters(json.dumps({"body": pattern})))
+    lost, delivered = queue.send(dropped), queue.send(kept)
+    runtime.run_until_idle()
+    assert batches(runtime) == [[json.dumps(kept)]]
+    assert (delivered.fate, lost.fate, queue.messages) == ("processed", "filtered", [])

@@ -43,7 +43,6 @@ ACTIONS: dict[str, tuple[str, ...]] = {
     ),
     "AmazonDynamoDBReadOnlyAccess": (
         "dynamodb:Describe*",
-        "dynamodb:Get*",
         "ec2:DescribeSecurityGroups",
         "ec2:DescribeSubnets",
         "ec2:DescribeVpcs",

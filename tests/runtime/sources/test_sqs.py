@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from esm_constructs.runtime import Runtime, ServiceError
 from tests.harness import FIFO, batches, fail, sqs_template, starts, succeed, window
+from tests.rules.harness import filters
 
 LIMIT = 6 * 1024 * 1024
 
@@ -150,3 +151,19 @@ def test_the_payload_cut_is_exact_to_the_byte(text, attributes, fifo, window_s):
     room = LIMIT - event_bytes(first_event(1))
     assert event_bytes(first_event(room)) == LIMIT - 1
     assert len(first_event(room + 1)["Records"]) == 7
+
+
+def test_filtering_comes_before_batching_and_does_not_hold_a_group_up(sqs):
+    runtime, queue = sqs(queue=FIFO, BatchSize=2, **filters('{"body": [{"prefix": "keep"}]}'))
+    for body in ("drop 1", "keep 1", "drop 2", "drop 3", "keep 2", "drop 4", "keep 3"):
+        queue.send(body, group_id="g")
+    runtime.run_until_idle()
+    assert batches(runtime) == [["keep 1", "keep 2"], ["keep 3"]]
+    assert queue.messages == []
+
+
+def test_a_filter_sees_message_attributes(sqs):
+    runtime, queue = sqs(**filters('{"messageAttributes": {"kind": {"stringValue": ["rush"]}}}'))
+    sent = [queue.send("x", attributes={"kind": kind}) for kind in ("rush", "slow")]
+    runtime.run_until_idle()
+    assert [record.fate for record in sent] == ["processed", "filtered"]
