@@ -3,13 +3,28 @@
 from pathlib import Path
 
 from aws_cdk import App, Duration, Stack
+from aws_cdk import aws_dynamodb as dynamodb
+from aws_cdk import aws_kinesis as kinesis
 from aws_cdk import aws_lambda as lambda_
+from aws_cdk import aws_secretsmanager as secretsmanager
 from aws_cdk import aws_sqs as sqs
 from constructs import Construct
 
-from esm_constructs import SqsFifoMapping, SqsMapping
+from esm_constructs import (
+    ActiveMqMapping,
+    DocumentDbMapping,
+    DynamoDbMapping,
+    KafkaMapping,
+    KinesisMapping,
+    MskMapping,
+    RabbitMqMapping,
+    SqsFifoMapping,
+    SqsMapping,
+)
+from esm_constructs.filters import Field, NewImage
 
 EXAMPLES = Path(__file__).parent / "examples"
+OLDEST = lambda_.StartingPosition.TRIM_HORIZON
 
 
 def python_function(scope: Construct, id: str, folder: str, **variables: str) -> lambda_.Function:
@@ -67,6 +82,101 @@ class Shop(Stack):
         )
 
 
+class Insights(Stack):
+    """Clicks are counted, and an item that sells out is ordered again."""
+
+    def __init__(self, scope: Construct, id: str) -> None:
+        super().__init__(scope, id)
+
+        failures = sqs.Queue(self, "FailedRecords")
+        KinesisMapping(
+            self,
+            "ClicksMapping",
+            function=python_function(self, "CountClicks", "clicks"),
+            stream=kinesis.Stream(self, "Clicks", shard_count=1),
+            starting_position=OLDEST,
+            bisect_batch_on_error=True,
+            retry_attempts=1,
+            on_failure=failures,
+        )
+
+        stock = dynamodb.TableV2(
+            self,
+            "Stock",
+            partition_key=dynamodb.Attribute(name="sku", type=dynamodb.AttributeType.STRING),
+            dynamo_stream=dynamodb.StreamViewType.NEW_IMAGE,
+        )
+        DynamoDbMapping(
+            self,
+            "StockMapping",
+            function=python_function(self, "Reorder", "stock"),
+            table=stock,
+            starting_position=OLDEST,
+            filters=[NewImage("left").equals(0)],
+            retry_attempts=5,
+            on_failure=failures,
+        )
+
+
+class Partners(Stack):
+    """One function logs what arrives from clusters and brokers that are run elsewhere."""
+
+    def __init__(self, scope: Construct, id: str) -> None:
+        super().__init__(scope, id)
+
+        audit = python_function(self, "Audit", "audit")
+        login = secretsmanager.Secret.from_secret_name_v2(self, "Login", "partners/login")
+
+        def arn(service: str, resource: str) -> str:
+            return self.format_arn(service=service, resource=resource)
+
+        MskMapping(
+            self,
+            "ReviewsMapping",
+            function=audit,
+            cluster_arn=arn("kafka", "cluster/shop/0a1b2c3d-1"),
+            topic="reviews",
+            starting_position=OLDEST,
+            filters=[Field("stars").at_most(2)],
+        )
+        KafkaMapping(
+            self,
+            "PricesMapping",
+            function=audit,
+            bootstrap_servers=["kafka.example.com:9096"],
+            topic="prices",
+            secret=login,
+        )
+        ActiveMqMapping(
+            self,
+            "ShipmentsMapping",
+            function=audit,
+            broker_arn=arn("mq", "broker:warehouse:b-0a1b2c3d"),
+            queue_name="shipments",
+            secret=login,
+        )
+        RabbitMqMapping(
+            self,
+            "ReturnsMapping",
+            function=audit,
+            broker_arn=arn("mq", "broker:support:b-4e5f6a7b"),
+            queue_name="returns",
+            secret=login,
+        )
+        DocumentDbMapping(
+            self,
+            "CatalogMapping",
+            function=audit,
+            cluster_arn=arn("rds", "cluster:catalog"),
+            database="catalog",
+            collection="products",
+            secret=login,
+            starting_position=OLDEST,
+        )
+
+
 app = App()
 Shop(app, "Shop")
+Insights(app, "Insights")
+Partners(app, "Partners")
 app.synth()

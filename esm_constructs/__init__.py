@@ -12,7 +12,19 @@ from typing import TYPE_CHECKING
 from esm_constructs.errors import InvalidMapping
 
 if TYPE_CHECKING:
-    from esm_constructs.cdk import MappingChecks, SqsFifoMapping, SqsMapping
+    from esm_constructs.cdk import (
+        UNLIMITED,
+        ActiveMqMapping,
+        DocumentDbMapping,
+        DynamoDbMapping,
+        KafkaMapping,
+        KinesisMapping,
+        MappingChecks,
+        MskMapping,
+        RabbitMqMapping,
+        SqsFifoMapping,
+        SqsMapping,
+    )
 else:
 
     def __getattr__(name: str) -> object:
@@ -21,4 +33,17 @@ else:
         return getattr(importlib.import_module("esm_constructs.cdk"), name)
 
 
-__all__ = ["InvalidMapping", "MappingChecks", "SqsFifoMapping", "SqsMapping"]
+__all__ = [
+    "UNLIMITED",
+    "ActiveMqMapping",
+    "DocumentDbMapping",
+    "DynamoDbMapping",
+    "InvalidMapping",
+    "KafkaMapping",
+    "KinesisMapping",
+    "MappingChecks",
+    "MskMapping",
+    "RabbitMqMapping",
+    "SqsFifoMapping",
+    "SqsMapping",
+]

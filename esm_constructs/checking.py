@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -24,15 +24,38 @@ class Checked(NamedTuple):
 
 
 def check(project: Project, assumptions: Assumptions, chosen: Iterable[Rule]) -> Checked:
+    listed = list(chosen)
+
+    def under(assumed: Assumptions) -> Checked:
+        resolved = project.resolve(assumed)
+        return Checked(resolved, rules.run(listed, resolved.deployment.resources))
+
+    return _judged(under, assumptions)
+
+
+def compare(
+    old: Project, new: Project, assumptions: Assumptions, chosen: Iterable[Rule]
+) -> Checked:
+    """What would go wrong if `new` were deployed over `old`."""
+    listed = [rule for rule in chosen if rule.subject is Update]
+
+    def under(assumed: Assumptions) -> Checked:
+        before, after = old.resolve(assumed), new.resolve(assumed)
+        after.parameter_names.update(before.parameter_names)
+        after = after._replace(used_a_default=before.used_a_default or after.used_a_default)
+        updates = (Update.of(each, before.deployment) for each in after.deployment.all(Mapping))
+        return Checked(after, rules.run(listed, updates))
+
+    return _judged(under, assumptions)
+
+
+def _judged(under: Callable[[Assumptions], Checked], assumptions: Assumptions) -> Checked:
     """An error that goes away when parameters are not at their defaults is only a warning."""
-    resolved, chosen = project.resolve(assumptions), list(chosen)
-    report = rules.run(chosen, resolved.deployment.resources)
+    resolved, report = checked = under(assumptions)
     if resolved.used_a_default and any(f.severity is Severity.ERROR for f in report.findings):
-        open_ended = project.resolve(replace(assumptions, use_defaults=False)).deployment
-        report.findings = _weighed(
-            report.findings, rules.run(chosen, open_ended.resources).findings
-        )
-    return Checked(resolved, report)
+        open_ended = under(replace(assumptions, use_defaults=False))
+        report.findings = _weighed(report.findings, open_ended.report.findings)
+    return checked
 
 
 def _weighed(at_defaults: list[Finding], whatever: list[Finding]) -> list[Finding]:
@@ -42,15 +65,6 @@ def _weighed(at_defaults: list[Finding], whatever: list[Finding]) -> list[Findin
     masked = {_key(f)[:2] for f, was in zip(weighed, at_defaults, strict=True) if f is not was}
     seen = set(map(_key, at_defaults))
     return weighed + [f for f in whatever if _key(f)[:2] in masked and _key(f) not in seen]
-
-
-def compare(
-    old: Resolved, new: Project, assumptions: Assumptions, chosen: Iterable[Rule]
-) -> Checked:
-    """What would go wrong if `new` were deployed over `old`."""
-    resolved = new.resolve(assumptions)
-    updates = (Update.of(mapping, old.deployment) for mapping in resolved.deployment.all(Mapping))
-    return Checked(resolved, rules.run((r for r in chosen if r.subject is Update), updates))
 
 
 def _key(found: Finding) -> tuple[object, ...]:

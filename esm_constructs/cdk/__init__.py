@@ -5,7 +5,23 @@ from esm_constructs.template.synth import NO_NODE, has_node
 if not has_node():  # Importing aws_cdk would end in an unrelated AttributeError.
     raise ImportError(NO_NODE)
 
+from esm_constructs.cdk.brokers import ActiveMqMapping, DocumentDbMapping, RabbitMqMapping
+from esm_constructs.cdk.forms import UNLIMITED
+from esm_constructs.cdk.kafka import KafkaMapping, MskMapping
 from esm_constructs.cdk.plugin import MappingChecks
 from esm_constructs.cdk.sqs import SqsFifoMapping, SqsMapping
+from esm_constructs.cdk.streams import DynamoDbMapping, KinesisMapping
 
-__all__ = ["MappingChecks", "SqsFifoMapping", "SqsMapping"]
+__all__ = [
+    "UNLIMITED",
+    "ActiveMqMapping",
+    "DocumentDbMapping",
+    "DynamoDbMapping",
+    "KafkaMapping",
+    "KinesisMapping",
+    "MappingChecks",
+    "MskMapping",
+    "RabbitMqMapping",
+    "SqsFifoMapping",
+    "SqsMapping",
+]

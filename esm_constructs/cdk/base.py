@@ -2,53 +2,83 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from typing import Any
+from typing import ClassVar
 
 import aws_cdk as cdk
 from aws_cdk import aws_iam as iam
 from aws_cdk import aws_lambda as lambda_
+from aws_cdk.interfaces.aws_lambda import EventSourceMappingReference
 
-from esm_constructs import rules
-from esm_constructs.cdk import plugin, resource, settings
+from esm_constructs.cdk import plugin, refusals, resource, settings
+from esm_constructs.cdk.destinations import destination_arn
+from esm_constructs.cdk.forms import Properties
+from esm_constructs.cdk.grants import Grants
+from esm_constructs.cdk.refusals import Arguments
 from esm_constructs.errors import InvalidMapping
 from esm_constructs.model.source import Source
-from esm_constructs.template.assembly import ACKNOWLEDGED_RULES, our_rules
 
 
 class BaseMapping(cdk.Resource):
-    @contextmanager
-    def _refusing(self) -> Iterator[None]:
-        """Name this construct in a refusal, and leave no half-built one in the tree."""
+    """It satisfies `IEventSourceMapping`. A bad value raises `InvalidMapping`."""
+
+    _source: ClassVar[Source]
+
+    @property
+    def event_source_mapping_id(self) -> str:
+        """Its UUID."""
+        return self._resource.ref
+
+    @property
+    def event_source_mapping_arn(self) -> str:
+        return self.stack.format_arn(
+            service="lambda",
+            resource="event-source-mapping",
+            resource_name=self.event_source_mapping_id,
+            arn_format=cdk.ArnFormat.COLON_RESOURCE_NAME,
+        )
+
+    @property
+    def event_source_mapping_ref(self) -> EventSourceMappingReference:
+        return EventSourceMappingReference(
+            event_source_mapping_id=self.event_source_mapping_id,
+            event_source_mapping_arn=self.event_source_mapping_arn,
+        )
+
+    def _create(self, arguments: Arguments) -> None:
         __tracebackhide__ = True
+        scope, id, function = arguments["scope"], arguments["id"], arguments["function"]
+        super().__init__(scope, id)
+        grants = Grants()
         try:
-            yield
+            self._properties = properties = settings.translate(arguments, self._source)
+            properties["FunctionName"] = settings.part(
+                "function", function, "function_name", "a Lambda function", "property-shape"
+            )
+            if (given := arguments.get("on_failure")) is not None:
+                arn = destination_arn(given, self, function, grants)
+                settings.put(properties, "DestinationConfig.OnFailure.Destination", arn)
+            self._connect(arguments, properties, grants)
+            self._check(arguments, properties)
         except InvalidMapping as error:
-            node = self.node
-            assert node.scope is not None
-            node.scope.node.try_remove_child(node.id)
-            raise InvalidMapping(f"{node.path}: {error} [{error.rule}]", error.rule) from None
-
-    def _emit(
-        self, function: lambda_.IFunction, source: Source, arguments: Mapping[str, Any], **own: Any
-    ) -> lambda_.CfnEventSourceMapping:
-        properties = {
-            "FunctionName": function.function_name,
-            **own,
-            **settings.translate(arguments),
-        }
-        for found in rules.run(rules.ERRORS, [resource.model_of(properties, source)]).findings:
-            if found.severity is rules.Severity.ERROR and not self._acknowledges(found.rule.name):
-                raise InvalidMapping(settings.in_callers_words(found.message), found.rule.name)
-        plugin.register(self.node.root)
+            path = self.node.path
+            scope.node.try_remove_child(id)  # Leave no half-built construct in the tree.
+            raise refusals.of(path, error) from None
+        stack = scope if isinstance(scope, cdk.Stack) else self.stack
+        plugin.register(stack)
+        if key := arguments.get("filter_encryption"):
+            key.grant_decrypt(iam.ServicePrincipal("lambda.amazonaws.com"))
         self._resource = resource.emit(self, properties)
-        return self._resource
+        if logical_id := arguments.get("logical_id"):
+            self._resource.override_logical_id(logical_id)
+        self._grant(function, grants, stack)
 
-    def _acknowledges(self, rule: str) -> bool:
-        entries = (entry for scope in self.node.scopes for entry in scope.node.metadata)
-        return any(e.type == ACKNOWLEDGED_RULES and rule in our_rules(e.data) for e in entries)
+    @classmethod
+    def _connect(cls, arguments: Arguments, properties: Properties, grants: Grants) -> None:
+        """Add the properties that are not plain keywords, and ask for what reading needs."""
+        raise NotImplementedError
 
-    def _needs(self, grant: iam.Grant) -> None:
-        """Lambda tries the role when it creates the mapping, so the policy must be there first."""
-        grant.apply_before(self._resource)
+    def _check(self, arguments: Arguments, properties: Properties) -> None:
+        refusals.check(arguments, properties, self._source, self)
+
+    def _grant(self, function: lambda_.IFunction, grants: Grants, stack: cdk.Stack) -> None:
+        grants.apply(function, self, self._resource, stack)

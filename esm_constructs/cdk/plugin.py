@@ -66,11 +66,12 @@ class MappingChecks:
         )
 
 
-def register(root: IConstruct) -> None:
-    """Make sure that the app is checked at synth."""
-    if root not in _registered:
-        _registered.add(root)
-        cdk.Validations.of(root).add_plugins(MappingChecks())
+def register(stack: cdk.Stack) -> None:
+    """Make sure that its app is checked at synth."""
+    if stack not in _registered:
+        if (root := stack.node.root) not in _registered:
+            cdk.Validations.of(root).add_plugins(MappingChecks())
+        _registered.update((stack, root))
 
 
 def _violation(found: Finding) -> cdk.PolicyViolation:

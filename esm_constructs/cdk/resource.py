@@ -9,13 +9,13 @@ import aws_cdk as cdk
 from aws_cdk import aws_lambda as lambda_
 from constructs import Construct
 
-from esm_constructs.cdk.settings import Properties
+from esm_constructs.cdk.forms import Properties
 from esm_constructs.model import mapping
 from esm_constructs.model.deployment import Deployment
 from esm_constructs.model.source import Source
 from esm_constructs.model.unknown import Unknown
 
-_TEXT_TOKEN = re.compile(r"\$\{Token\[[^\]]*\]\}")
+_TEXT_TOKEN = re.compile(r"\$\{Token\[[^\]]*\]\}|-1\.\d{10,16}e\+289")
 _LIST_TOKEN = "#{Token["
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z][a-z]*")
 _PSEUDO = re.compile(r"\[AWS\.(AccountId|Partition|Region|URLSuffix)\.")
@@ -42,7 +42,11 @@ def _camel(value: Any) -> Any:
 
 def model_of(properties: Properties, source: Source) -> mapping.Mapping:
     """The mapping alone in the world, with each token as an unknown."""
-    return mapping.Mapping(Deployment(), mapping.TYPE, "", _masked(properties), declared=source)
+    deployment = Deployment()
+    deployment.add(
+        model := mapping.Mapping(deployment, mapping.TYPE, "", _masked(properties), declared=source)
+    )
+    return model
 
 
 def _masked(value: Any) -> Any:

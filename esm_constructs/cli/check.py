@@ -48,7 +48,9 @@ def _search(folder: Path) -> Iterator[Path]:
             yield Path(parent)
         else:
             folders[:] = sorted(f for f in folders if f[0] != "." and f not in _NOT_SOURCES)
-            yield from (Path(parent, file) for file in sorted(files) if file.endswith(_SUFFIXES))
+            yield from (
+                Path(parent, file) for file in sorted(files) if file.lower().endswith(_SUFFIXES)
+            )
 
 
 def _may_be_a_template(path: Path) -> bool:

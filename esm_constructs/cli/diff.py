@@ -23,8 +23,6 @@ def main(options: Namespace) -> int:
                 "stacks. Name that stack's .template.json, or give two assemblies."
             )
         lone.units[0].stand_for(assembly.units[0])
-    deployed = old.resolve(assumed)
-    verdict.add(compare(deployed, new, assumed, rules))
-    verdict.parameter_names |= deployed.parameter_names
+    verdict.add(compare(old, new, assumed, rules))
     verdict.refuse_stray_parameters(options)
     return reports.show(verdict, options)

@@ -104,7 +104,9 @@ def _records(
 ) -> Iterator[tuple[str, dict[str, Any], Payload]]:
     """A sample is a whole event, a record (the data key, and no strange field) or a payload."""
     match sample.value:
-        case {"Records": list(records)} | {"messages": list(records), "eventSourceArn": _}:
+        case {"Records": [dict(first), *_] as records} if first.keys() & {key, "kinesis"}:
+            pass  # Not S3's notification, which has Records too, but is a payload.
+        case {"messages": list(records), "eventSourceArn": _}:
             pass
         case {"records": dict(groups), "eventSource": _} | {"rmqMessagesByQueue": dict(groups)}:
             records = [r for group in groups.values() if isinstance(group, list) for r in group]

@@ -35,6 +35,10 @@ def assumptions(options: Namespace) -> Assumptions:
     return Assumptions(options.region, options.account, dict(options.parameter))
 
 
+def _identity(found: Finding) -> object:
+    return found.resource.origin.file, found.resource.logical_id, found.rule.name, found.problem.at
+
+
 @dataclass
 class Verdict:
     mappings: int = 0
@@ -48,7 +52,8 @@ class Verdict:
     def add(self, checked: Checked) -> None:
         resolved, report = checked
         self.mappings += checked.mappings
-        self.findings += report.findings
+        seen = {_identity(found) for found in self.findings}  # As a nested template, and alone.
+        self.findings += [found for found in report.findings if _identity(found) not in seen]
         self.undecided += report.undecided
         self.remarks += resolved.remarks
         self.parameter_names |= resolved.parameter_names

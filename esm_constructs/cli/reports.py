@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 import textwrap
 from argparse import Namespace
 from collections import defaultdict
@@ -74,7 +75,9 @@ def _undecided(verdict: Verdict, *, everything: bool) -> Iterator[str]:
         yield one_line(f"  {resource.path}: {reason} ({', '.join(names)})")
     if not everything and len(groups) > _UNDECIDED_SHOWN:
         yield f"  ... and {len(groups) - _UNDECIDED_SHOWN:,} more. --verbose lists them all."
-    yield "  Values can be supplied with --parameter, --region and --account.\n"
+    if any(re.match("(parameter|import|AWS::|{{)", reason) for _, reason in groups):
+        yield "  Values can be supplied with --parameter, --region and --account."
+    yield ""
 
 
 def _summary(verdict: Verdict, *, advice: bool) -> str:

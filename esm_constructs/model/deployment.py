@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 from esm_constructs.model.arn import Arn, differ
-from esm_constructs.model.resource import Resource
+from esm_constructs.model.resource import Malformed, Resource
 from esm_constructs.model.unknown import CannotTell, known, show
 
 R = TypeVar("R", bound=Resource)
@@ -56,6 +56,8 @@ class Deployment:
     def require(self, kind: type[R], arn: str, near: Resource) -> R:
         """As `find`, for a caller that can tell nothing without the resource."""
         if (found := self.find(kind, arn, near)) is None:
+            if not arn:
+                raise Malformed("a reference is empty")
             outside = known(arn) if Arn.parse(arn) is None else show(arn)
             raise CannotTell(f"{outside} is defined outside the template")
         return found

@@ -137,8 +137,7 @@ class Mapping(Resource):
     @property
     def kafka_block(self) -> str:
         """The property that holds its consumer group and schema registry."""
-        own = self.source == Source.SELF_MANAGED_KAFKA
-        return f"{'SelfManaged' if own else 'AmazonManaged'}KafkaEventSourceConfig"
+        return kafka_block(self.source)
 
     @property
     def consumer_group(self) -> str | None:
@@ -178,7 +177,8 @@ class Mapping(Resource):
 
     @property
     def provisioned(self) -> bool:
-        return self.has("ProvisionedPollerConfig")
+        """An empty configuration is how AWS turns the mode off."""
+        return self.sets("ProvisionedPollerConfig")
 
     # Filters
 
@@ -231,6 +231,11 @@ class Mapping(Resource):
         part = map(str, (*within, self.database, self.collection))
         rest = self.function_identity, qualifier, *part
         return [(str(source), *rest) for source in sources if source and self.function_name]
+
+
+def kafka_block(source: Source) -> str:
+    own = source == Source.SELF_MANAGED_KAFKA
+    return f"{'SelfManaged' if own else 'AmazonManaged'}KafkaEventSourceConfig"
 
 
 def _access(entries: list[dict[str, Any]] | None) -> list[Access]:

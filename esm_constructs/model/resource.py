@@ -46,6 +46,8 @@ class Resource:
     name: str = ""
     """The physical name."""
     arn: str = ""
+    attributes: dict[str, Any] = field(default_factory=dict)
+    """What `Ref` and `Fn::GetAtt` give."""
     origin: Origin = Origin()
     acknowledged: frozenset[str] = frozenset()
     """Names of the rules that its author has chosen to live with."""

@@ -12,6 +12,10 @@ class Table(Resource):
     view_type = optional(text, "StreamSpecification", "StreamViewType")
 
     @property
+    def stream_arn(self) -> str:
+        return str(self.attributes["StreamArn"])
+
+    @property
     def replicated(self) -> bool:
         """CDK's `TableV2` is a global table even when it stays in one Region."""
         replicas = self.get("Replicas")

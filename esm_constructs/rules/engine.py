@@ -164,7 +164,8 @@ def _apply(each: Rule, resource: Resource, report: Report) -> None:
             if mapping is None or mapping.reads(each.sources):
                 severity = problem.severity or each.severity
                 report.findings.append(Finding(each, severity, resource, problem))
-    except Malformed:
-        pass  # The rule that checks that property's type has reported it.
     except CannotTell as reason:
+        last = report.findings[-1] if report.findings else None
+        if isinstance(reason, Malformed) and last and last.resource is resource:
+            return  # The rule that checks that property's type has reported it.
         report.undecided.append(Undecided(each, resource, str(reason)))

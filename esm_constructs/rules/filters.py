@@ -9,7 +9,13 @@ from dataclasses import dataclass
 from esm_constructs.errors import did_you_mean
 from esm_constructs.model import limits, pages
 from esm_constructs.model.filters import BadPattern, Clause, Pattern, data_key, metadata_keys
-from esm_constructs.model.filters.dynamodb import IMAGES, TYPE_TAGS, VIEWS
+from esm_constructs.model.filters.dynamodb import (
+    EVENT_NAMES,
+    IMAGES,
+    RECORD_FIELDS,
+    TYPE_TAGS,
+    VIEWS,
+)
 from esm_constructs.model.mapping import Mapping
 from esm_constructs.model.resource import quoted
 from esm_constructs.model.source import Source
@@ -102,8 +108,8 @@ def documentdb_has_no_filters(mapping: Mapping) -> Iterator[Problem]:
 
 @rule("filter-wrong-key", Severity.WARNING, _FILTERED, pages.FILTERS)
 def patterns_name_real_fields(mapping: Mapping) -> Iterator[Problem]:
-    """A top-level key is neither the payload's key nor a field of the record, or a path into a
-    DynamoDB item lacks its type tag."""
+    """A top-level key is neither the payload's key nor a field of the record, or a DynamoDB
+    pattern has a field or an event name that does not exist, or lacks a type tag."""
     if (key := data_key(mapping.source)) is None:
         known(mapping.filters and mapping.source_arn)
         return
@@ -119,11 +125,23 @@ def patterns_name_real_fields(mapping: Mapping) -> Iterator[Problem]:
             )
         elif top == "eventSource" and mapping.source in Source.SQS:
             yield each.problem("tests eventSource, which was seen never to match", "Remove it")
+        elif top == "dynamodb" and clause.path[1:2] and clause.path[1] not in RECORD_FIELDS:
+            hint = did_you_mean(clause.path[1], RECORD_FIELDS).strip()
+            what = f"tests {clause.field}, which no stream record has"
+            yield each.problem(what, hint or "Put an item's attributes under NewImage or Keys")
+        elif top == "eventName" and key == "dynamodb" and (strange := _strange_events(clause)):
+            what = f"wants the eventName {listing(strange)}, which DynamoDB never sends"
+            yield each.problem(what, f"Use {listing(EVENT_NAMES, 'or')}")
         elif _in_an_image(clause) and (len(clause.path) < 4 or clause.path[3] not in TYPE_TAGS):
             yield each.problem(
                 f"tests {clause.field}, which lacks DynamoDB's type tag and so is never a value",
                 f"Add the tag after the attribute's name, as in {'.'.join(clause.path[:3])}.S",
             )
+
+
+def _strange_events(clause: Clause) -> list[str]:
+    names = (test.written for test in clause.tests if isinstance(test.written, str))
+    return [quoted(name) for name in names if name not in EVENT_NAMES and is_known(name)]
 
 
 def _in_an_image(clause: Clause) -> bool:

@@ -27,7 +27,9 @@ def has_a_source(mapping: Mapping) -> Iterator[Problem]:
     if not (mapping.sets("EventSourceArn") or mapping.has("SelfManagedEventSource")):
         yield Problem(
             "The mapping has no source",
-            "Set EventSourceArn, or SelfManagedEventSource for your own Kafka cluster",
+            "Set EventSourceArn, or SelfManagedEventSource for your own Kafka cluster"
+            if mapping.declared == Source.ANY
+            else "In a SAM event, set Queue, Stream, Broker or Cluster",
         )
 
 
@@ -53,16 +55,20 @@ def source_can_be_polled(mapping: Mapping) -> Iterator[Problem]:
 
 @rule("source-or-function-missing", Severity.ERROR, Source.ANY, pages.API)
 def references_lead_somewhere(mapping: Mapping) -> Iterator[Problem]:
-    """The source or the function refers to a resource that the template does not create."""
+    """The source or the function refers to something that the template does not create."""
     for key in ("EventSourceArn", "FunctionName"):
         for kind, label in dict.fromkeys(unknowns(mapping.get(key))):
             if kind is Unknown.MISSING:
                 yield Problem(
                     f"{key} refers to {label}, which the template does not create",
-                    "Correct the name, or give the mapping the same Condition as that resource",
+                    "Correct the name or attribute, or give the mapping that resource's Condition",
                     (key,),
                     Severity.WARNING if mapping.conditions else None,
                 )
+    arn = Arn.parse(name := mapping.function_name)
+    if name.startswith("https://") or (arn and differ(arn.service, "lambda")):
+        what = f"FunctionName is {quoted(name)}, which is not a function"
+        yield Problem(what, "Refer to a function, an alias or a version", ("FunctionName",))
 
 
 @rule("property-not-for-source", Severity.ERROR, Source.ANY, pages.API)
@@ -139,6 +145,10 @@ def one_mapping_per_pair(mapping: Mapping) -> Iterator[Problem]:
                 break
             if not coexist(mapping, other):
                 raise CannotTell(f"it and {other.path} exist on different conditions")
+            apart = other.stack.partition("/")[0] != mapping.stack.partition("/")[0]
+            ours, theirs = _local_function(mapping), _local_function(other)
+            if apart and (ours is None or ours is not theirs):
+                known([mapping.account, mapping.region])  # They may be deployed side by side.
             yield Problem(
                 f"{other.path} already maps this source to this function; AWS allows one mapping "
                 "for each pair",

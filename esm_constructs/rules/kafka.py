@@ -176,7 +176,8 @@ def poller_group_is_small_enough(mapping: Mapping) -> Iterator[Problem]:
     """A poller group has over {mappings} mappings, or their maxima add up to over {pollers:,}."""
     at = ("ProvisionedPollerConfig", "PollerGroupName")
     for key in _poller_group(mapping):
-        if (group := mapping.deployment.grouped(Mapping, _poller_group)[key])[-1] is not mapping:
+        group = mapping.deployment.grouped(Mapping, _poller_group).get(key, [])
+        if group[-1:] != [mapping]:
             return
         group = [other for other in group if coexist(mapping, other)]
         name = f"The poller group {quoted(mapping.poller_group)}"

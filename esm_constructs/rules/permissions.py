@@ -12,6 +12,7 @@ from esm_constructs.model.iam import Role, needs
 from esm_constructs.model.mapping import KAFKA_TOPIC, Mapping
 from esm_constructs.model.resource import Resource, boolean, symbolic
 from esm_constructs.model.source import Source
+from esm_constructs.model.table import Table, table_arn
 from esm_constructs.model.unknown import CannotTell, Unknown, keeps_its_shape, known
 from esm_constructs.rules.engine import Problem, Severity, listing, rule, separately
 
@@ -73,7 +74,8 @@ def _reading(mapping: Mapping) -> Iterator[Need]:
         if consumer:
             yield Need(needs.KINESIS_FAN_OUT, (arn, stream), severity=Severity.WARNING)
     elif mapping.reads(Source.DYNAMODB):
-        yield Need(needs.DYNAMODB, (arn,))
+        table = mapping.deployment.find(Table, table_arn(arn), mapping)
+        yield Need(needs.DYNAMODB, (arn, table.stream_arn if table else arn))
     elif mapping.reads(Source.MSK):
         cluster = (None if "vpc-connection/" in arn else arn,)
         yield from (Need(needs.MSK, cluster), Need(needs.MSK_DESCRIBE, cluster, either=True))
@@ -127,11 +129,14 @@ def _customer_key(user: Resource, key: str | None) -> str | None:
     if not Arn.parse(key) and not keeps_its_shape(key):
         known(key)
     if "alias/" in key:
-        aliases = user.deployment.of_type("AWS::KMS::Alias")
-        named = (a for a in aliases if key.endswith(str(a.get("AliasName"))))
-        key = next((str(a.get("TargetKeyId")) for a in named), Unknown.SEGMENT.of(f"key of {key}"))
-    own = Arn(partition_of(user.region), "kms", user.region, user.account, f"key/{key}")
-    return key if Arn.parse(key) else str(own)
+        alias = user.deployment.require(Resource, _in_kms(user, key), user)
+        key = alias.read(symbolic, "TargetKeyId") or ""
+    return key if Arn.parse(key) else _in_kms(user, f"key/{key}")
+
+
+def _in_kms(user: Resource, name: str) -> str:
+    own = Arn(partition_of(user.region), "kms", user.region, user.account, name)
+    return name if Arn.parse(name) else str(own)
 
 
 @rule("role-cannot-decrypt", Severity.WARNING, Source.SQS, pages.SQS_TRIGGER)

@@ -137,7 +137,7 @@ def names_are_well_formed(mapping: Mapping) -> Iterator[Problem]:
         if fault.validator in _NAME_CHECKS:
             (name, at), value = _place(fault), str(fault.instance)
             node: Any = fault.schema
-            length = "" if fault.validator == "pattern" else f", of {len(value):,} characters"
+            length = f", of {len(value):,} characters" if fault.validator == "maxLength" else ""
             yield Problem(
                 f"{name} is {quoted(value, 60)}{length}; AWS allows {node['description']}",
                 "Shorten it" if fault.validator == "maxLength" else "Change it to fit",

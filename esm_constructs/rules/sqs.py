@@ -154,7 +154,7 @@ def caps_fit_reserved_concurrency(mapping: Mapping) -> Iterator[Problem]:
 def reserved_concurrency_covers_pollers(mapping: Mapping) -> Iterator[Problem]:
     """The function's reserved concurrency is under {least}, and no `MaximumConcurrency` holds the
     pollers back."""
-    if mapping.has("ScalingConfig", "MaximumConcurrency"):
+    if mapping.has("ScalingConfig", "MaximumConcurrency") or not mapping.enabled:
         return
     reserved, least = mapping.function.reserved_concurrency, limits.SQS_STARTING_CONCURRENCY
     if reserved is not None and reserved < least:

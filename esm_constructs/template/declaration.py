@@ -25,7 +25,7 @@ class Declaration:
 
     @classmethod
     def of(cls, body: dict[str, Any], pointer: Pointer) -> Declaration:
-        condition = body.get("Condition") and str(body["Condition"])
+        condition = str(body["Condition"]) if body.get("Condition") else None
         properties = body.get("Properties") or {}
         return cls(body["Type"], properties, pointer, condition, as_map(body.get("Metadata")))
 

@@ -77,8 +77,8 @@ class Document:
         if len(raw) > MAX_BYTES:
             raise TemplateError(f"{path}: the file is over the limit of {MAX_BYTES:,} bytes.")
         document = cls(None, path, raw)
-        as_json = path.suffix == ".json" or (
-            path.suffix not in (".yaml", ".yml") and _JSON_START.match(raw)
+        as_json = path.suffix.lower() == ".json" or (
+            path.suffix.lower() not in (".yaml", ".yml") and _JSON_START.match(raw)
         )
         try:
             document.data = document._from_json() if as_json else document._from_yaml()

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import difflib
+from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
 from esm_constructs.errors import TemplateError
+from esm_constructs.model import mapping
 from esm_constructs.model.iam.policy import each
 from esm_constructs.template import sam
 from esm_constructs.template.declaration import Declaration
@@ -23,6 +26,7 @@ class Expanded(NamedTuple):
     """Macros and loops that we cannot run, and that may add any resource."""
     stems: tuple[str, ...]
     """How the ids start of the resources that SAM adds and we do not."""
+    remarks: list[str]
 
     def may_add(self, logical_id: str) -> bool:
         return bool(self.unread) or logical_id.startswith(self.stems)
@@ -31,11 +35,12 @@ class Expanded(NamedTuple):
 def expand(stack: Stack) -> Expanded:
     transforms = map(str, each(stack.unit.template.get("Transform")))
     unread = [f"the macro {name}" for name in transforms if not name.startswith(_UNDERSTOOD)]
-    expansion, stems = sam.Expansion(stack.section("Globals"), stack.evaluate), []
+    expansion = sam.Expansion(stack.section("Globals"), stack.evaluate, stack.fault)
     for name, body, pointer in unrolled(stack):
         if isinstance(body, dict) and isinstance(body.get("Type"), str):
+            if meant := _misspelt(body["Type"]):
+                raise stack.fault(f"{name} has the type {body['Type']}. Write {meant}")
             expansion.add(name, Declaration.of(body, pointer), body.get("Connectors"))
-            stems += [name, "Serverless"] if body["Type"].startswith(sam.PREFIX) else []
         elif name.startswith("Fn::"):
             unread.append(name)
         else:
@@ -44,4 +49,14 @@ def expand(stack: Stack) -> Expanded:
             where = f"{document.path}:{line}" if line else "The template"
             raise TemplateError(f"{where}: resource {name} has no Type. Check its indentation.")
     expansion.finish()
-    return Expanded(expansion.resources, expansion.synonyms, unread, tuple(stems))
+    return Expanded(
+        expansion.resources, expansion.synonyms, unread, tuple(expansion.stems), expansion.remarks
+    )
+
+
+@lru_cache(maxsize=1_024)
+def _misspelt(kind: str) -> str | None:
+    """A slip in one of these would make a mapping vanish, and the check pass."""
+    types = {each.lower(): each for each in (mapping.TYPE, f"{sam.PREFIX}Function")}
+    near = difflib.get_close_matches(kind.lower(), types, n=1, cutoff=0.93)
+    return types[near[0]] if near and types[near[0]] != kind else None

@@ -10,7 +10,8 @@ from esm_constructs.model.arn import partition_of
 from esm_constructs.model.function import Target
 from esm_constructs.model.queue import QUEUE_URL
 from esm_constructs.model.resource import symbolic
-from esm_constructs.model.unknown import Unknown
+from esm_constructs.model.unknown import Unknown, show
+from esm_constructs.template.declaration import as_map
 
 if TYPE_CHECKING:
     from esm_constructs.template.stack import Stack
@@ -37,7 +38,7 @@ STREAM_LABEL = "2026-01-01T00:00:00.000"
 _TABLE = Naming(
     "TableName",
     _regional("dynamodb", "table/{name}"),
-    attributes={"StreamArn": "{arn}/stream/" + STREAM_LABEL},
+    attributes={"StreamArn": "{arn}/stream/{label}"},
     max_length=255,
 )
 _MSK = Naming("ClusterName", _regional("kafka", "cluster/{name}/{id}"), "{arn}")
@@ -63,6 +64,9 @@ NAMING = {
     "AWS::KMS::Alias": Naming("AliasName", _regional("kms", "{name}")),
     "AWS::KMS::Key": Naming(None, _regional("kms", "key/{name}"), attributes={"KeyId": "{name}"}),
     "AWS::Kinesis::Stream": Naming("Name", _regional("kinesis", "stream/{name}"), max_length=128),
+    "AWS::KinesisFirehose::DeliveryStream": Naming(
+        "DeliveryStreamName", _regional("firehose", "deliverystream/{name}")
+    ),
     "AWS::Lambda::Function": Naming("FunctionName", _regional("lambda", "function:{name}")),
     "AWS::Lambda::LayerVersion": Naming(
         None, _regional("lambda", "layer:{name}:1"), "{arn}", {"LayerVersionArn": "{arn}"}
@@ -81,6 +85,10 @@ NAMING = {
         "Name", _regional("secretsmanager", "secret:{name}-{suffix}"), "{arn}", {"Id": "{arn}"}
     ),
 }
+
+
+FULLY_KNOWN = ("AWS::Kinesis::Stream", "AWS::Lambda::Function", "AWS::SQS::Queue")
+"""Types that have no attribute besides those above, bar ones with a dot in their name."""
 
 
 def digest(*parts: str) -> str:
@@ -132,6 +140,10 @@ def identify(stack: Stack, logical_id: str) -> dict[str, Any]:
         "id": stack.generated(logical_id, "id", unique[:32]),
         "suffix": stack.generated(logical_id, "suffix", unique[:6]),
     }
+    if naming is _TABLE:  # A new view type makes a new stream.
+        stream = as_map(as_map(stack.resources[logical_id].properties).get("StreamSpecification"))
+        view = show(str(stack.evaluate(stream.get("StreamViewType")) or "the"))
+        fields["label"] = stack.generated(logical_id, f"{view} stream", STREAM_LABEL)
     fields["arn"] = naming.arn.format_map(fields)
     formats = {"Ref": naming.ref, "Arn": "{arn}", "name": "{name}", **naming.attributes}
     values = {key: text.format_map(fields) for key, text in formats.items()}

@@ -18,8 +18,9 @@ from esm_constructs.model.iam.role import ATTACHED, ON_RESOURCES, Role
 from esm_constructs.model.queue import Queue
 from esm_constructs.model.resource import Resource, quoted
 from esm_constructs.model.table import Table
+from esm_constructs.model.unknown import Unknown, keeps_its_shape
 from esm_constructs.template.assembly import MANIFEST, read_assembly
-from esm_constructs.template.declaration import Declaration
+from esm_constructs.template.declaration import Declaration, as_map
 from esm_constructs.template.document import Document
 from esm_constructs.template.naming import NAMING
 from esm_constructs.template.stack import NESTED, Assumptions, Reading, Stack
@@ -80,10 +81,23 @@ class Project:
                 for logical_id, declared in stack.existing():
                     if declared.type in _CLASSES:
                         deployment.add(_resource(deployment, stack, logical_id, declared))
+                for roles, what in _unread(stack):
+                    policy = {"Roles": roles, "PolicyDocument": Unknown.ANYTHING.of(what)}
+                    deployment.add(Resource(deployment, "AWS::IAM::Policy", what, policy))
         except RecursionError:
             raise stack.fault("its values or references are nested too deeply") from None
         remarks = dict.fromkeys(remark for stack in reading.stacks for remark in _remarks(stack))
         return Resolved(deployment, reading.parameter_names, reading.used_a_default, list(remarks))
+
+
+def _unread(stack: Stack) -> Iterator[tuple[list[str], str]]:
+    """What we cannot see may attach policies: a macro to any role, a stack to those it is given."""
+    for what in stack.expanded.unread:
+        yield [Unknown.ANYTHING.of(what)], what
+    for logical_id, declared in stack.existing():
+        if declared.type == NESTED and stack.nested(logical_id) is None:
+            given = map(str, as_map(stack.properties(logical_id, "Parameters")).values())
+            yield list(filter(keeps_its_shape, given)), f"what {logical_id} grants"
 
 
 def _remarks(stack: Stack) -> Iterator[str]:
@@ -92,9 +106,15 @@ def _remarks(stack: Stack) -> Iterator[str]:
         yield f"{where}: the key {quoted(key)} is written twice in one map; the last one counts."
     for what in stack.expanded.unread:
         yield f"{where}: {what} cannot be expanded here, so what it adds is left out."
-    for logical_id, declared in stack.existing():
-        if declared.type == NESTED and stack.nested(logical_id) is None:
-            yield f"{where}: the template of {logical_id} is not a local file, so it is left out."
+    yield from (f"{where}: {remark}" for remark in stack.expanded.remarks)
+    existing = dict(stack.existing())
+    for name, declared in stack.resources.items():
+        if name not in existing and declared.type == mapping.TYPE:
+            why = f"the condition {declared.condition} is false with these parameters"
+            yield f"{where}: {name} is left out, because {why}."
+        elif name in existing and declared.type == NESTED and stack.nested(name) is None:
+            url = quoted(stack.properties(name, "TemplateURL"))
+            yield f"{where}: {name} is left out, because there is no local file {url}."
 
 
 def _resource(
@@ -120,6 +140,7 @@ def _resource(
         account=stack.account,
         name=identity.get("name", ""),
         arn=identity.get("Arn") or identity.get("Ref", ""),
+        attributes=identity,
         origin=stack.unit.origin(logical_id, declared),
         acknowledged=stack.unit.acknowledged(logical_id, declared),
         conditions=stack.undecided_conditions(logical_id),

@@ -13,7 +13,7 @@ from esm_constructs.model.unknown import Unknown, keeps_its_shape, show
 from esm_constructs.template.declaration import Declaration, as_map
 from esm_constructs.template.expansion import Expanded, expand
 from esm_constructs.template.intrinsics import decide, evaluate
-from esm_constructs.template.naming import digest, identify, stand_in_name
+from esm_constructs.template.naming import FULLY_KNOWN, digest, identify, stand_in_name
 from esm_constructs.template.unit import Unit
 
 T = TypeVar("T")
@@ -254,6 +254,8 @@ class Stack:
             return nested.output(name.removeprefix("Outputs."))
         if (value := self.identity(logical_id).get(name)) is not None:
             return value
+        if self.resources[logical_id].type in FULLY_KNOWN and "." not in name:
+            return Unknown.MISSING.of(label, self.path)
         if self.assumptions.stand_ins:
             return stand_in_name(self.unit.name, label, 128)
         return Unknown.ANYTHING.of(label, self.path)

@@ -51,6 +51,8 @@ class Unit:
     @cached_property
     def template(self) -> dict[str, Any]:
         data, where = self.document.data, self.document.path or "The template"
+        if isinstance(as_map(data).get("TemplateBody"), dict):  # From `get-template`.
+            data = data["TemplateBody"]
         if not isinstance(data, dict) or "Resources" not in data:
             raise NotATemplate(f"{where}: not a CloudFormation template: it has no Resources.")
         if not isinstance(data["Resources"], dict):

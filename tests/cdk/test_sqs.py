@@ -94,7 +94,7 @@ def test_the_role_may_consume_that_queue_and_use_its_key(stack, fn):
             "minimum_pollers is 9",
         ),
         (
-            {"max_concurrency": 5, "provisioned_poller_config": Pollers()},
+            {"max_concurrency": 5, "provisioned_poller_config": Pollers(minimum_pollers=2)},
             "scaling-mode-conflict",
             "only one",
         ),

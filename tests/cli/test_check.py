@@ -150,3 +150,19 @@ def test_one_rule_is_explained(command):
         in command("rules", "fifo-batch-size").out
     )
     assert "Did you mean filter-count?" in command("rules", "filtercount").err
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "status", "words"),
+    [
+        ("Type: SQS", "Type: Sqs", 2, "has the type Sqs"),
+        ("Serverless::Function", "Serverless::Funtion", 2, "Write AWS::Serverless::Function"),
+        ("    BatchSize", "  BatchSize", 0, "BatchSize of FnJobs stands beside its Type"),
+        ("::Function\n", "::Function\n        Condition: No\n", 0, "FnJobs is left out"),
+    ],
+)
+def test_a_mapping_never_vanishes_in_silence(command, right, wrong, status, words):
+    text = BAD.replace(right, wrong).replace("Condition: No", "Condition: Never")
+    result = command("check", write(Path("t.yaml"), f"{text}    Conditions: {{Never: false}}\n"))
+    assert result.status == status
+    assert words in result.err

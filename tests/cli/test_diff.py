@@ -58,3 +58,9 @@ def test_removing_a_window_hurts_only_where_the_default_is_500_ms(diff, kind):
 def test_respelling_and_tuning_are_harmless(diff):
     new = template("kinesis", {"EventSourceArn": {"Fn::Sub": "${Source.Arn}"}, "BatchSize": 5})
     assert diff(template("kinesis"), new) == {}
+
+
+def test_a_new_view_type_is_a_new_stream(diff):
+    keys_only = {"StreamSpecification": {"StreamViewType": "KEYS_ONLY"}}
+    new = template("dynamodb", {"StartingPosition": "LATEST"}, Source=keys_only)
+    assert list(diff(template("dynamodb"), new)) == ["immutable-change"]

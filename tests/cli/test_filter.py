@@ -50,3 +50,9 @@ def test_a_bad_pattern_is_refused_and_a_doubtful_one_is_flagged(command, samples
     assert refused.status == 2
     assert "a list is needed" in refused.err
     assert "filter-wrong-key" in command("filter", samples, "--pattern", '{"total": [1]}').err
+
+
+def test_an_s3_notification_is_a_payload(command):
+    file = write(Path("s3.json"), {"Records": [{"eventName": "Put", "s3": {}}]})
+    pattern = '{"body": {"Records": {"eventName": ["Put"]}}}'
+    assert delivered(command("filter", file, "--pattern", pattern, "--format=json")) == [True]

@@ -122,3 +122,27 @@ JUNK = st.recursive(
 @given(st.sampled_from(list(SOURCES)), st.dictionaries(NAMES, JUNK, min_size=1, max_size=3))
 def test_any_properties_give_findings_and_never_a_crash(kind, changes):
     assert all(found.message for found in report(template(kind, changes)).findings)
+
+
+@pytest.mark.parametrize(
+    ("kind", "changes", "words"),
+    [
+        ("sqs", {"EventSourceArn": arn("Source", "ARN")}, "refers to Source.ARN"),
+        ("sqs", {"FunctionName": arn("Role")}, "is not a function"),
+        ("dynamodb", filters('{"dynamodb": {"newImage": {"a": {"S": ["x"]}}}}'), "mean NewImage"),
+        ("dynamodb", filters('{"eventName": ["UPDATE"]}'), "INSERT, MODIFY or REMOVE"),
+    ],
+)
+def test_a_near_miss_is_not_taken_for_an_unknown(kind, changes, words):
+    assert words in message(template(kind, changes))
+
+
+def test_an_empty_poller_configuration_is_on_demand():
+    empty = {"ProvisionedPollerConfig": {}}
+    assert broken(template("sqs", empty | {"ScalingConfig": {"MaximumConcurrency": 2}})) == set()
+    assert "fifo-batch-size" in broken(template("fifo", empty | {"BatchSize": 11}))
+
+
+def test_a_value_of_the_wrong_type_on_a_function_leaves_the_check_undecided():
+    reasons = {each.reason for each in report(template("sqs", Fn={"Timeout": "60s"})).undecided}
+    assert reasons == {'Timeout is "60s", not a whole number'}

@@ -131,3 +131,16 @@ def test_our_summary_of_a_managed_policy_agrees_with_its_document(name, publishe
     assert {a for a in actions if ours.allows(a, None)} == {
         a for a in actions if theirs.allows(a, None)
     }
+
+
+def test_a_nested_stack_that_we_cannot_read_may_grant_to_a_role_it_is_given():
+    def nested(**given):
+        url = "https://example.com/t.yaml"
+        return resource("AWS::CloudFormation::Stack", TemplateURL=url, Parameters=given)
+
+    assert verdict(Extra=nested(Name={"Ref": "Role"})) == "cannot tell"
+    assert verdict(Extra=nested(Stage="dev")) == "error"
+
+
+def test_the_partition_is_not_held_against_a_policy():
+    assert verdict(Role=role(allow(READ, "arn:aws-us-gov:sqs:*:*:*"))) == "allowed"

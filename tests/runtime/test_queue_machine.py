@@ -56,7 +56,7 @@ class QueueMachine(RuleBasedStateMachine):
             max_receives,
             BatchSize=size,
             **window(window_s) | PARTIAL,
-            **{"ProvisionedPollerConfig": {}} if fifo and window_s else {},
+            **{"ProvisionedPollerConfig": {"MinimumPollers": 2}} if fifo and window_s else {},
         )
         self.options = {"handlers": {"Fn": handler}, "seed": seed}
         self.runtime = Runtime.load(self.template, **self.options)

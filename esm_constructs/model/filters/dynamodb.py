@@ -1,6 +1,14 @@
 """The parts of a DynamoDB stream record that a pattern can name."""
 
 IMAGES = ("Keys", "NewImage", "OldImage")
+RECORD_FIELDS = (
+    *IMAGES,
+    "ApproximateCreationDateTime",
+    "SequenceNumber",
+    "SizeBytes",
+    "StreamViewType",
+)
+EVENT_NAMES = ("INSERT", "MODIFY", "REMOVE")
 TYPE_TAGS = ("S", "N", "B", "BOOL", "NULL", "M", "L", "SS", "NS", "BS")
 VIEWS = {
     "KEYS_ONLY": ("Keys",),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -41,6 +42,11 @@ def each(value: Any) -> list[Any]:
     return [] if value is None else value if isinstance(value, list) else [value]
 
 
+def in_any_partition(arn: str) -> str:
+    """With no Region given, we cannot know the partition. So it is never held against a policy."""
+    return re.sub(r"^arn:aws[a-z-]*:", "arn:aws:", arn)
+
+
 def doubt_about(value: Any) -> str:
     label = next((label for _, label in unknowns(value)), None)
     return f"{label} is not known until deploy" if label else "a policy cannot be read"
@@ -67,7 +73,7 @@ def _statement(body: dict[str, Any]) -> Statement:
     return Statement(
         allows=body.get("Effect") != "Deny",
         actions=actions,
-        resources=texts(body.get("Resource", "*")),
+        resources=tuple(map(in_any_partition, texts(body.get("Resource", "*")))),
         all_but_actions="Action" not in body and "NotAction" in body,
         principals=texts(principal.get("AWS") if isinstance(principal, dict) else principal),
         doubt=unclear and f"a statement has a {unclear}",

@@ -9,7 +9,14 @@ from typing import Any
 
 from esm_constructs.model.arn import Arn
 from esm_constructs.model.iam import managed
-from esm_constructs.model.iam.policy import Policies, Statement, doubt_about, each, statements
+from esm_constructs.model.iam.policy import (
+    Policies,
+    Statement,
+    doubt_about,
+    each,
+    in_any_partition,
+    statements,
+)
 from esm_constructs.model.resource import Resource
 from esm_constructs.model.unknown import CannotTell, keeps_its_shape, show
 
@@ -37,7 +44,7 @@ class Role(Resource):
 
         Permission boundaries and organisation policies can only take away, and are not read.
         """
-        policies, arns = self._policies, list(arns)
+        policies, arns = self._policies, [arn and in_any_partition(arn) for arn in arns]
         asked = [(a, arn) for a in actions for arn in arns if not policies.denies(a, arn)]
         if any(policies.allows(*question) for question in asked):
             return True
@@ -82,7 +89,9 @@ class Role(Resource):
             own = next((f"{arn}*" for arn in (holder.arn, *held) if arn), "*")
             for statement in _resource_policy(holder):
                 if statement.allows and {self.arn, _ANYONE} & set(statement.principals):
-                    reach = tuple(own if arn == "*" else arn for arn in statement.resources)
+                    reach = tuple(
+                        in_any_partition(own) if arn == "*" else arn for arn in statement.resources
+                    )
                     yield statement._replace(resources=reach)
 
 

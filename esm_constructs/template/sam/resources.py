@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+from esm_constructs.errors import did_you_mean
 from esm_constructs.model import mapping
 from esm_constructs.model.unknown import Unknown
 from esm_constructs.template.declaration import Declaration, as_map
@@ -15,6 +16,7 @@ from esm_constructs.template.sam.policies import RolePolicies
 PREFIX = "AWS::Serverless::"
 
 _NOT_FOR_LAMBDA = {"Events", "Policies", "CodeUri", "InlineCode", "ImageUri", "DeadLetterQueue"}
+_ADDED = ("Alias", "DeploymentGroup", "EventInvokeConfig", "Url", "Version")
 _KEY_TYPES = {"String": "S", "Number": "N", "Binary": "B"}
 _CONNECTOR = Unknown.ANYTHING.of("what a SAM connector grants")
 
@@ -24,11 +26,19 @@ def _arn(logical_id: str) -> dict[str, Any]:
 
 
 class Expansion:
-    def __init__(self, globals_: dict[str, Any], evaluate: Callable[[Any], Any]) -> None:
+    def __init__(
+        self,
+        globals_: dict[str, Any],
+        evaluate: Callable[[Any], Any],
+        fault: Callable[[str], Exception],
+    ) -> None:
         self.resources: dict[str, Declaration] = {}
         self.synonyms: dict[str, str] = {}
         """Logical ids, by such names as `Function.Alias`."""
-        self._globals, self._evaluate = globals_, evaluate
+        self.stems: list[str] = []
+        """How the ids start of the resources that SAM adds and we do not."""
+        self.remarks: list[str] = []
+        self._globals, self._evaluate, self._fault = globals_, evaluate, fault
         self._connected: set[str] = set()
         self._roles: dict[str, Any] = {}
 
@@ -40,6 +50,8 @@ class Expansion:
             self.resources[name] = declared
             return
         own = _merged(as_map(self._globals.get(kind)), as_map(declared.properties))
+        suffixes = (*_ADDED, *as_map(own.get("Events"))) if kind == "Function" else ("",)
+        self.stems += ["Serverless", *(name + suffix for suffix in suffixes)]
         if kind == "Function":
             self._function(name, declared, own)
         elif kind == "LayerVersion":
@@ -117,7 +129,15 @@ class Expansion:
         if kind == "SNS" and given.get("SqsSubscription") not in (None, False, "false"):
             given = self._subscription(name, declared, given)
             kind, name = "SQS", f"{name}EventSourceMapping"
+        if kind not in (*events.POLLED, "S3", "SNS") and did_you_mean(kind, events.POLLED):
+            types = ", ".join(events.POLLED)
+            raise self._fault(f"the event {name} has the type {kind}. Write one of {types}")
         if polled := events.POLLED.get(kind):
+            self.remarks += [
+                f"{key} of {name} stands beside its Type, where SAM ignores it. Indent it."
+                for key in event
+                if key not in ("Type", "Properties")
+            ]
             self.resources[name] = replace(
                 declared,
                 type=mapping.TYPE,

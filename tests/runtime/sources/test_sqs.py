@@ -66,7 +66,9 @@ def test_a_fifo_group_has_one_batch_in_flight_in_order(sqs):
 
 
 def test_a_provisioned_fifo_batch_holds_at_most_ten_of_a_group(sqs):
-    runtime, queue = sqs(queue=FIFO, BatchSize=100, ProvisionedPollerConfig={}, **window(1))
+    runtime, queue = sqs(
+        queue=FIFO, BatchSize=100, ProvisionedPollerConfig={"MinimumPollers": 2}, **window(1)
+    )
     for number in range(30):
         queue.send(number, group_id=str(number % 2))
     runtime.run_until_idle()
@@ -135,7 +137,9 @@ def event_bytes(event):
     window_s=st.sampled_from([0, 1]),
 )
 def test_the_payload_cut_is_exact_to_the_byte(text, attributes, fifo, window_s):
-    template = sqs_template(FIFO if fifo else {}, ProvisionedPollerConfig={}, **window(window_s))
+    template = sqs_template(
+        FIFO if fifo else {}, ProvisionedPollerConfig={"MinimumPollers": 2}, **window(window_s)
+    )
     group = {"group_id": "g"} if fifo else {}
 
     def first_event(padding):

@@ -1,0 +1,45 @@
+"""Where a mapping sends the records that it gives up on."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from aws_cdk import aws_lambda as lambda_
+from aws_cdk import aws_s3 as s3
+from aws_cdk import aws_sns as sns
+from aws_cdk import aws_sqs as sqs
+
+from esm_constructs.cdk.grants import Grants
+from esm_constructs.cdk.settings import shown
+from esm_constructs.errors import InvalidMapping
+from esm_constructs.model.iam import needs
+
+Destination = sqs.IQueue | sns.ITopic | s3.IBucket | lambda_.IEventSourceDlq
+
+
+def destination_arn(given: Any, mapping: Any, function: lambda_.IFunction, grants: Grants) -> str:
+    if getattr(given, "fifo", False):
+        raise InvalidMapping(
+            f"on_failure is {shown(given)}, which is FIFO; Lambda sends only to standard queues "
+            "and topics. Use a standard one.",
+            "fifo-destination",
+        )
+    if hasattr(given, "queue_arn"):
+        grants.by(given.grant_send_messages)
+        return str(given.queue_arn)
+    if hasattr(given, "topic_arn"):
+        grants.by(given.grant_publish)
+        return str(given.topic_arn)
+    if hasattr(given, "bucket_arn"):
+        grants.allow(needs.SEND["s3"], given.arn_for_objects("*"))
+        grants.allow(needs.LIST_BUCKET, given.bucket_arn)
+        if key := given.encryption_key:
+            grants.by(key.grant_encrypt_decrypt)
+        return str(given.bucket_arn)
+    if hasattr(given, "bind"):
+        return str(given.bind(mapping, function).destination)
+    raise InvalidMapping(
+        f"on_failure is {shown(given)}. Give a queue, a topic, a bucket, or one of CDK's "
+        "destinations such as KafkaDlq.",
+        "destination-kind",
+    )

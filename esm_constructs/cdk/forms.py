@@ -1,0 +1,158 @@
+"""The forms that a keyword's value may take, and the CloudFormation value of each.
+
+A converter only changes a value's form. Whether AWS would accept it is for the rules to say.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from datetime import datetime
+from enum import Enum
+from typing import Any, Final
+
+import aws_cdk as cdk
+
+from esm_constructs.filters import Filter
+from esm_constructs.model.source import Source
+
+UNLIMITED: Final = -1
+"""For `retry_attempts` and `max_record_age`: say outright that there is no limit."""
+
+Properties = dict[str, Any]
+
+
+class WrongForm(ValueError):
+    """Completes the sentence "<keyword> is <value>; ..."."""
+
+
+def whole(value: object) -> object:
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        raise WrongForm("it must be a whole number. Give an int")
+    return value
+
+
+def switch(value: object) -> object:
+    if not (isinstance(value, bool) or cdk.Token.is_unresolved(value)):
+        raise WrongForm("it must be True or False. Give a bool")
+    return value
+
+
+def text(value: object) -> str:
+    if not isinstance(value, str):
+        raise WrongForm("it must be text. Give a str")
+    return value
+
+
+def word(value: object) -> str:
+    """A member of one of CDK's enums, or its text."""
+    return text(value.value if isinstance(value, Enum) else value)
+
+
+def one(value: object) -> list[str]:
+    return [text(value)]
+
+
+def texts(value: object) -> list[str]:
+    if not isinstance(value, list | tuple):
+        raise WrongForm("it must be a list of text. Put it in brackets")
+    return [text(item) for item in value]
+
+
+def seconds(value: object) -> object:
+    if not isinstance(value, cdk.Duration):
+        example = value if isinstance(value, int | float) else 5
+        raise WrongForm(f"it must be a Duration. Write Duration.seconds({example})")
+    if value.is_unresolved():
+        if value.unit_label() != "seconds":
+            raise WrongForm("CloudFormation cannot convert a token. Use Duration.seconds(token)")
+        return value.to_seconds()
+    whole_s, rest_ms = divmod(value.to_milliseconds(integral=False), 1000)
+    if rest_ms:
+        raise WrongForm(
+            f"AWS takes whole seconds only. Use Duration.seconds({whole_s + 1:g}), or leave it out"
+        )
+    return int(whole_s)
+
+
+def seconds_or_unlimited(value: object) -> object:
+    return value if isinstance(value, int) and value == UNLIMITED else seconds(value)
+
+
+def instant(value: object) -> object:
+    if isinstance(value, datetime) and value.tzinfo:
+        return value.timestamp()
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        raise WrongForm("it must say one instant. Give Unix seconds, or a datetime with a tzinfo")
+    return value
+
+
+def key_arn(value: object) -> object:
+    if not hasattr(value, "key_arn"):
+        raise WrongForm("it must be a KMS key. Give a Key, or import one with Key.from_key_arn")
+    return value.key_arn
+
+
+def tags(value: object) -> object:
+    if not isinstance(value, Mapping):
+        raise WrongForm('it must be a dict. Write {"team": "payments"}')
+    return [{"Key": text(key), "Value": text(item)} for key, item in value.items()] or None
+
+
+def fields(value: object, *names: str) -> list[Any]:
+    """The fields of one of CDK's structs, or of the dict that CDK accepts in its place."""
+    if isinstance(value, Mapping):
+        if value.keys() <= set(names):
+            return [value.get(name) for name in names]
+    elif hasattr(value, names[0]):
+        return [getattr(value, name, None) for name in names]
+    raise WrongForm(f"it must have only the fields {', '.join(names)}. Use CDK's class for it")
+
+
+def stated(**values: object) -> Properties:
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def pollers(value: object) -> object:
+    low, high, group = fields(value, "minimum_pollers", "maximum_pollers", "poller_group_name")
+    if low is None and high is None and group is None:
+        raise WrongForm("an empty one means on-demand polling. Give a minimum or a maximum")
+    return stated(
+        MinimumPollers=low and whole(low),
+        MaximumPollers=high and whole(high),
+        PollerGroupName=group,
+    )
+
+
+def metrics(value: object) -> object:
+    [names] = fields(value, "metrics")
+    if not isinstance(names, list | tuple):
+        raise WrongForm("its metrics must be a list. Give metrics=[MetricType.EVENT_COUNT]")
+    return [m.name.title().replace("_", "") if isinstance(m, Enum) else m for m in names]
+
+
+def response_types(value: object) -> object:
+    if not isinstance(value, bool):
+        raise WrongForm("it must be True or False. Give a bool")
+    return ["ReportBatchItemFailures"] if value else None
+
+
+def filters(value: object, source: Source) -> object:
+    if not isinstance(value, list | tuple):
+        raise WrongForm("it must be a list of patterns. Put it in brackets")
+    return [{"Pattern": _pattern(each, source)} for each in value] or None
+
+
+def _pattern(value: object, source: Source) -> str:
+    """From a `Filter`, a dict, JSON text, or what CDK's `FilterCriteria.filter` returns."""
+    if isinstance(value, Filter):
+        value = value._pattern(source)
+    elif isinstance(value, Mapping) and len(value) == 1:
+        wrapped = value.get("pattern", value.get("Pattern"))
+        value = wrapped if isinstance(wrapped, str) else value
+    if isinstance(value, str):
+        return value
+    try:
+        return json.dumps(value, separators=(",", ":"), ensure_ascii=False)
+    except (TypeError, ValueError) as error:
+        raise WrongForm(f"a pattern must be JSON ({error}). Give a dict of lists") from None

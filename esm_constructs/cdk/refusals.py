@@ -1,0 +1,62 @@
+"""The checks that a constructor makes, on a mapping's own values."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from constructs import IConstruct
+
+from esm_constructs import rules
+from esm_constructs.cdk import resource, settings
+from esm_constructs.cdk.forms import Properties
+from esm_constructs.errors import InvalidMapping
+from esm_constructs.model.resource import quoted
+from esm_constructs.model.source import Source
+from esm_constructs.template.assembly import ACKNOWLEDGED_RULES, our_rules
+
+Arguments = Mapping[str, Any]
+"""A constructor's own, by name."""
+
+
+def check(arguments: Arguments, properties: Properties, source: Source, scope: IConstruct) -> None:
+    """Raises `InvalidMapping`, unless the rule is acknowledged on `scope` or above it."""
+    model = resource.model_of(properties, source)
+    if model.source and not model.source & source:
+        raise InvalidMapping(
+            f"The source is {quoted(model.source_arn)}, which is {model.source}, not {source}. "
+            "Use the construct for that source.",
+            "source-arn-kind",
+        )
+    if "KmsKeyArn" in properties and "FilterCriteria" not in properties:
+        message = "filter_encryption has no filters to encrypt. Add some, or leave it out."
+        raise InvalidMapping(message, "property-shape")
+    if (given := arguments.get("logical_id")) is not None and not _is_logical_id(given):
+        message = f"logical_id is {given!r:.80}. Give 1 to 255 letters and digits."
+        raise InvalidMapping(message, "name-format")
+    for found in rules.run(rules.ERRORS, [model]).findings:
+        if found.severity is rules.Severity.ERROR and not _acknowledges(scope, found.rule.name):
+            raise InvalidMapping(settings.in_callers_words(found.message), found.rule.name)
+
+
+def _is_logical_id(value: object) -> bool:
+    return isinstance(value, str) and bool(re.fullmatch(r"[A-Za-z0-9]{1,255}", value))
+
+
+def _acknowledges(scope: IConstruct, rule: str) -> bool:
+    entries = (entry for each in scope.node.scopes for entry in each.node.metadata)
+    return any(e.type == ACKNOWLEDGED_RULES and rule in our_rules(e.data) for e in entries)
+
+
+def one_of(arguments: Arguments, *names: str) -> str:
+    """Which of these ways of naming the source was used."""
+    given = [name for name in names if arguments.get(name) is not None]
+    if len(given) != 1:
+        rule = "source-arn-kind" if given else "source-required"
+        raise InvalidMapping(f"Give exactly one of {' and '.join(names)}.", rule)
+    return given[0]
+
+
+def of(owner: str, error: InvalidMapping) -> InvalidMapping:
+    return InvalidMapping(f"{owner}: {error} [{error.rule}]", error.rule)
