@@ -1,5 +1,6 @@
 """The least that anything could do: build each event and call the handler. No queue, no rules."""
 
+import base64
 import hashlib
 import time
 
@@ -37,4 +38,33 @@ def sqs_record(message_id, receipt, body, digest, attributes, arn):
         "eventSource": "aws:sqs",
         "eventSourceARN": arn,
         "awsRegion": REGION,
+    }
+
+
+def kinesis(bodies):
+    arn, number = f"arn:aws:kinesis:{REGION}:{ACCOUNT}:stream/bench", 0
+    for chunk in chunks(bodies):
+        now, records = time.time(), []
+        for body in chunk:
+            number += 1
+            records.append(kinesis_record(f"{number:056d}", "k", body.encode(), now, arn))
+        handler({"Records": records}, None)
+
+
+def kinesis_record(sequence, key, data, arrival, arn):
+    return {
+        "kinesis": {
+            "kinesisSchemaVersion": "1.0",
+            "partitionKey": key,
+            "sequenceNumber": sequence,
+            "data": base64.b64encode(data).decode(),
+            "approximateArrivalTimestamp": arrival,
+        },
+        "eventSource": "aws:kinesis",
+        "eventVersion": "1.0",
+        "eventID": "shardId-000000000000:" + sequence,
+        "eventName": "aws:kinesis:record",
+        "invokeIdentityArn": f"arn:aws:iam::{ACCOUNT}:role/bench",
+        "awsRegion": REGION,
+        "eventSourceARN": arn,
     }

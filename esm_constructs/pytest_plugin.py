@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from esm_constructs.runtime import Runtime
     from esm_constructs.runtime.blueprint import Shelf
 
-_OPTIONS = ("source", "handlers", "durations", "parameters", "faults", "seed")
+_OPTIONS = ("source", "handlers", "durations", "interpreters", "parameters", "faults", "seed")
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:

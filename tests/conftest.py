@@ -8,6 +8,7 @@ from hypothesis import HealthCheck, settings
 from esm_constructs.cli import main
 from esm_constructs.runtime import Runtime
 from tests.harness import sqs_template, succeed
+from tests.runtime.harness import on
 
 os.environ.update(
     AWS_ACCESS_KEY_ID="testing",
@@ -44,6 +45,17 @@ def sqs(load):
             seed=seed,
         )
         return runtime, runtime.queue("Queue")
+
+    return start
+
+
+@pytest.fixture
+def start(load):
+    """A runtime with one mapping on any kind of source."""
+
+    def start(kind, handler=succeed, changes=(), *, duration=0, seed=0, faults=(), **edits):
+        options = {"durations": {"Fn": duration}, "seed": seed, "faults": faults}
+        return load(on(kind, changes, **edits), handlers={"Fn": handler}, **options)
 
     return start
 

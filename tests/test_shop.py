@@ -4,8 +4,6 @@ import json
 
 import pytest
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*only SQS runs locally")
-
 
 def test_a_poison_order_is_dead_lettered(esm):
     order = esm.queue("Orders").send({"sku": None})

@@ -33,6 +33,12 @@ class _MqMapping(BaseMapping):
         grants.allow(needs.MQ, properties.get("EventSourceArn", ""))
         grants.network()
 
+    def _create(self, arguments: Arguments) -> None:
+        __tracebackhide__ = True
+        super()._create(arguments)
+        # A broker's ARN does not say its engine, and the checker and the runtime need to know.
+        self._resource.add_metadata("esm", {"engine": str(self._source)})
+
 
 class ActiveMqMapping(_MqMapping):
     """Invokes a function with batches from a queue of an ActiveMQ broker, up to 5 at once."""

@@ -129,11 +129,9 @@ def _run(command: ArgumentParser) -> None:
     command.add_argument(
         "--group-by",
         metavar="FIELD",
-        help="the field of each body that names its FIFO message group",
+        help="the field of each body that is its FIFO message group, partition key or Kafka key",
     )
-    command.add_argument(
-        "--group-id", metavar="ID", help="one FIFO message group for every message"
-    )
+    command.add_argument("--group-id", metavar="ID", help="one such group or key for every record")
     command.add_argument(
         "--deduplicate-by",
         metavar="FIELD",
@@ -141,6 +139,7 @@ def _run(command: ArgumentParser) -> None:
         "deduplicates by content; otherwise no message is a duplicate)",
     )
     _pairs(command, "--duration", "FUNCTION=SECONDS", "virtual time that each call takes")
+    _pairs(command, "--interpreter", "FUNCTION=PROGRAM", "run it in a child process of this")
     command.add_argument(
         "--for",
         dest="seconds",

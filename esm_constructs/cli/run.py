@@ -20,6 +20,7 @@ def main(options: Namespace) -> int:
         with Runtime.load(
             options.app,
             durations={name: _seconds(name, text) for name, text in options.duration},
+            interpreters=dict(options.interpreter),
             parameters=dict(options.parameter),
             seed=options.seed,
         ) as runtime:

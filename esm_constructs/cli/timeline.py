@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -50,7 +51,7 @@ def as_json(story: Story, endless: str | None) -> dict[str, Any]:
             {
                 "id": record.id,
                 "source": record.source,
-                "body": record.body,
+                "body": _readable(record.body),
                 "receives": record.receives,
                 "fate": record.fate,
                 "settled_s": record.settled_s,
@@ -117,7 +118,7 @@ def _records(story: Story, numbers: dict[Record, int]) -> Iterator[str]:
             record.fate,
             _time(record.settled_s),
             str(record.receives),
-            one_line(str(record.body), 60),
+            one_line(_gist(record.body), 60),
         )
         for record in sorted(shown, key=numbers.__getitem__)
     ]
@@ -135,6 +136,19 @@ def _notices(notices: list[Notice]) -> Iterator[str]:
         yield one_line(
             f"warning at {_time(first.time_ms / 1000)}{again}: {first.mapping}: {first.text}"
         )
+
+
+def _readable(body: Any) -> Any:
+    return body.decode(errors="backslashreplace") if isinstance(body, bytes) else body
+
+
+def _gist(body: Any) -> str:
+    match body:
+        case {"eventName": name, "dynamodb": {"Keys": keys}}:
+            return f"{name} {json.dumps(keys)}"
+        case {"operationType": name, "documentKey": key}:
+            return f"{name} {json.dumps(body.get('fullDocument', key))}"
+    return str(_readable(body))
 
 
 def _more(left_out: int, noun: str) -> Iterator[str]:

@@ -24,15 +24,13 @@ from esm_constructs.model.resource import (
     symbolic,
     text,
 )
-from esm_constructs.model.source import Source
+from esm_constructs.model.source import ENGINES, Source
 from esm_constructs.model.table import Table, table_arn
 from esm_constructs.model.unknown import CannotTell, keeps_its_shape, known
 
 TYPE = "AWS::Lambda::EventSourceMapping"
 KAFKA_TOPIC = "kafka://"
 """How a failure destination that is a Kafka topic starts."""
-
-_ENGINES = {"ACTIVEMQ": Source.ACTIVEMQ, "RABBITMQ": Source.RABBITMQ}
 
 
 class Access(NamedTuple):
@@ -95,7 +93,7 @@ class Mapping(Resource):
                 return Source.SQS_FIFO if self.queue.fifo else Source.SQS_STANDARD
             if kinds == Source.MQ:
                 engine = self.deployment.require(Resource, self.source_arn, self)
-                return _ENGINES.get((engine.read(text, "EngineType") or "").upper(), kinds)
+                return ENGINES.get((engine.read(text, "EngineType") or "").upper(), kinds)
         return self._narrowed(kinds) if len(kinds) > 1 else kinds
 
     def _narrowed(self, kinds: Source) -> Source:

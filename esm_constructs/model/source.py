@@ -65,6 +65,8 @@ def _kind_of_queue(name: str) -> Source:
     return Source.SQS if is_open_ended(name) else Source.SQS_STANDARD
 
 
+ENGINES = {"ACTIVEMQ": Source.ACTIVEMQ, "RABBITMQ": Source.RABBITMQ}
+
 _WITH_ARN = Source.ANY & ~Source.SELF_MANAGED_KAFKA
 _SERVICES = {
     "kinesis": (Source.KINESIS, ("/stream/",)),

@@ -22,23 +22,27 @@ from esm_constructs.errors import (
 from esm_constructs.runtime.core.invocation import FunctionError, Invocation
 from esm_constructs.runtime.core.record import Record
 from esm_constructs.runtime.faults import QuietQueueWait
-from esm_constructs.runtime.handles import Queue
+from esm_constructs.runtime.handles import BrokerQueue, Collection, KafkaTopic, Queue, Stream
 from esm_constructs.runtime.runtime import DeliveryWarning, Runtime
 
 __all__ = [
     "BadHandler",
+    "BrokerQueue",
+    "Collection",
     "DeliveryWarning",
     "EsmError",
     "FunctionError",
     "InvalidInput",
     "InvalidMapping",
     "Invocation",
+    "KafkaTopic",
     "NeverIdle",
     "Queue",
     "QuietQueueWait",
     "Record",
     "Runtime",
     "ServiceError",
+    "Stream",
     "TemplateError",
     "UnknownName",
     "Unsupported",

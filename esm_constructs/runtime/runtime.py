@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import warnings
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
@@ -10,14 +11,17 @@ from typing import Any, Self
 from botocore.exceptions import UnknownServiceError
 
 from esm_constructs.errors import InvalidInput, NeverIdle, UnknownName
+from esm_constructs.runtime import lookup
 from esm_constructs.runtime.aws import hook
+from esm_constructs.runtime.aws.service import Caller
 from esm_constructs.runtime.blueprint import Blueprint, Opened
 from esm_constructs.runtime.core.invocation import Invocation
 from esm_constructs.runtime.core.record import Record
 from esm_constructs.runtime.faults import Fault
 from esm_constructs.runtime.functions.code import Handler
-from esm_constructs.runtime.handles import Queue
-from esm_constructs.runtime.wiring import Wiring, milliseconds
+from esm_constructs.runtime.handles import BrokerQueue, Collection, KafkaTopic, Queue, Stream
+from esm_constructs.runtime.metrics import metrics_of
+from esm_constructs.runtime.wiring import Options, Wiring, milliseconds
 
 
 class DeliveryWarning(UserWarning):
@@ -38,6 +42,7 @@ class Runtime:
         self._warned: set[tuple[str, str]] = set()
         self._stopped_by: str | None = None
         cleanup.callback(hook.attach(wiring.world))
+        cleanup.callback(wiring.bridge.close)
         cleanup.callback(wiring.host.close)
 
     @classmethod
@@ -47,6 +52,7 @@ class Runtime:
         *,
         handlers: Mapping[str, Handler] | None = None,
         durations: Mapping[str, float] | None = None,
+        interpreters: Mapping[str, str | os.PathLike[str]] | None = None,
         parameters: Mapping[str, Any] | None = None,
         faults: Iterable[Fault] = (),
         seed: int = 0,
@@ -58,6 +64,8 @@ class Runtime:
                 or `Stack`, or a folder with a `cdk.json`, which is then synthesized.
             handlers: Callables that replace the code of the functions named.
             durations: Virtual seconds to add to each call of the functions named.
+            interpreters: For the functions named, a Python or a Node to run them in a child
+                process. Node functions use the `node` on the PATH without this.
             parameters: Values for the template's parameters and for what it imports.
             faults: What AWS may do besides the plain behaviour.
             seed: Decides ids, and which handler goes first when several could. With 0, each runs
@@ -75,7 +83,10 @@ class Runtime:
                 opened = Opened.of(source)
                 cleanup.callback(opened.close)
                 blueprint = Blueprint.of(opened.project, parameters)
-            wiring = Wiring(blueprint, handlers or {}, durations or {}, faults, seed)
+            wiring = Wiring(
+                blueprint,
+                Options(handlers or {}, durations or {}, interpreters or {}, faults, seed),
+            )
             for reason in wiring.not_run:
                 warnings.warn(reason, DeliveryWarning, stacklevel=2)
             return cls(wiring, cleanup.pop_all())
@@ -94,6 +105,38 @@ class Runtime:
     def queue(self, name: str) -> Queue:
         """By logical id, construct path or its unique ending, or physical name."""
         return Queue(self._wiring.queue(name))
+
+    def stream(self, name: str) -> Stream:
+        """A Kinesis stream, named as a queue is."""
+        return Stream(lookup.stream(self._wiring, name))
+
+    def table(self, name: str) -> Any:
+        """A DynamoDB table, named as a queue is, as boto3's `Table`."""
+        table = lookup.table(self._wiring, name)
+        return hook.table_of(self._wiring.world, table.name, Caller(table.region, table.account))
+
+    def kafka_topic(self, name: str) -> KafkaTopic:
+        """By its own name, or that of a mapping on it."""
+        topics = self._wiring.sources.topics.values()
+        return KafkaTopic(lookup.by_title(self._wiring, name, topics, "topic"))
+
+    def broker_queue(self, name: str) -> BrokerQueue:
+        """A queue of ActiveMQ or RabbitMQ, by its own name, or that of a mapping on it."""
+        queues = self._wiring.sources.broker_queues.values()
+        return BrokerQueue(lookup.by_title(self._wiring, name, queues, "broker queue"))
+
+    def collection(self, database: str, name: str) -> Collection:
+        """A DocumentDB collection. `database` may also be the name of a mapping on it."""
+        databases = self._wiring.sources.databases.values()
+        return Collection(lookup.by_title(self._wiring, database, databases, "database"), name)
+
+    def metrics(self, mapping: str) -> dict[str, int]:
+        """A mapping's metrics so far, under CloudWatch's names, whatever its `MetricsConfig`.
+
+        Each is a sum, except `IteratorAge` (in ms) and `ConcurrentExecutions`, which are the
+        greatest seen, and Kafka's lags, which are as of now.
+        """
+        return metrics_of(lookup.mapping(self._wiring, mapping), self._wiring.trace)
 
     def client(self, service: str) -> Any:
         """A boto3 client on the same local world that the handlers see."""

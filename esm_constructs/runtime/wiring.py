@@ -1,176 +1,175 @@
-"""Turn a blueprint into running parts: queues, functions, and a poller for each mapping."""
+"""Turn a blueprint into running parts: sources, functions, services, and each mapping's poller."""
 
 from __future__ import annotations
 
 import math
+import os
+import shutil
 from collections.abc import Iterable
 from collections.abc import Mapping as MappingOf
+from dataclasses import dataclass, field
+from pathlib import Path
 
-from esm_constructs.errors import InvalidInput, TemplateError
+from esm_constructs.errors import InvalidInput, Unsupported
 from esm_constructs.model import limits
-from esm_constructs.model.deployment import Deployment
 from esm_constructs.model.function import Function
 from esm_constructs.model.mapping import Mapping
 from esm_constructs.model.names import pick, titles
-from esm_constructs.model.queue import Queue
-from esm_constructs.model.resource import Resource, symbolic
-from esm_constructs.model.source import Source
+from esm_constructs.model.resource import Resource
 from esm_constructs.model.unknown import CannotTell, known
+from esm_constructs.runtime.aws import provisioning
+from esm_constructs.runtime.aws.bridge import Bridge
+from esm_constructs.runtime.aws.buckets import Buckets
+from esm_constructs.runtime.aws.destinations import Destinations
+from esm_constructs.runtime.aws.events import Events
+from esm_constructs.runtime.aws.kinesis import Kinesis
+from esm_constructs.runtime.aws.lambda_ import Lambda
+from esm_constructs.runtime.aws.mappings import Mappings
+from esm_constructs.runtime.aws.router import Router
+from esm_constructs.runtime.aws.service import Caller
+from esm_constructs.runtime.aws.sns import Sns
 from esm_constructs.runtime.aws.sqs import Sqs
-from esm_constructs.runtime.aws.world import Caller, World
+from esm_constructs.runtime.aws.tables import Tables
+from esm_constructs.runtime.aws.world import World
 from esm_constructs.runtime.blueprint import Blueprint, needing_values
-from esm_constructs.runtime.core.batcher import Batcher
-from esm_constructs.runtime.core.invocation import Route
-from esm_constructs.runtime.core.lanes import Lanes
 from esm_constructs.runtime.core.queue_policy import QueuePoller
 from esm_constructs.runtime.core.scheduler import Scheduler
 from esm_constructs.runtime.core.trace import Trace
 from esm_constructs.runtime.faults import Fault, QuietQueueWait
+from esm_constructs.runtime.functions.child import Endpoint
 from esm_constructs.runtime.functions.code import Handler
 from esm_constructs.runtime.functions.host import Host
-from esm_constructs.runtime.functions.pool import Pool
+from esm_constructs.runtime.functions.registry import Functions
 from esm_constructs.runtime.identifiers import Identifiers
-from esm_constructs.runtime.sources.sqs.queues import Queues
-from esm_constructs.runtime.sources.sqs.reader import Reader
+from esm_constructs.runtime.sources.registry import Sources
 from esm_constructs.runtime.sources.sqs.store import Store
 from esm_constructs.template.stack import STAND_IN_ACCOUNT, STAND_IN_REGION
 
 
+@dataclass(frozen=True)
+class Options:
+    """Those of `Runtime.load`."""
+
+    handlers: MappingOf[str, Handler] = field(default_factory=dict)
+    durations: MappingOf[str, float] = field(default_factory=dict)
+    interpreters: MappingOf[str, str | os.PathLike[str]] = field(default_factory=dict)
+    faults: Iterable[Fault] = ()
+    seed: int = 0
+
+
 class Wiring:
-    def __init__(
-        self,
-        blueprint: Blueprint,
-        handlers: MappingOf[str, Handler],
-        durations: MappingOf[str, float],
-        faults: Iterable[Fault],
-        seed: int,
-    ) -> None:
+    def __init__(self, blueprint: Blueprint, options: Options) -> None:
         self.deployment = deployment = blueprint.deployment
-        self.scheduler = Scheduler(seed)
-        self.trace = Trace(self.scheduler)
-        self.host = Host(self.scheduler, self.trace, Identifiers(seed, "invocations"))
-        self.queues = Queues(self.scheduler, self.trace, Identifiers(seed, "records"), self._title)
+        self._seed, self._titles = options.seed, titles(deployment.resources)
+        self.scheduler = scheduler = Scheduler(options.seed)
+        self.trace = trace = Trace(scheduler)
+        self.host = Host(scheduler, trace, self._ids("invocations"))
+        self.sources = Sources(deployment, scheduler, trace, self._ids("records"), self.title)
+        self.functions = Functions(deployment, self.host, self.title)
+        self.bridge = Bridge(scheduler)
         self.not_run: list[str] = []
         """Why some mappings have no poller."""
-        self._titles = titles(deployment.resources)
-        self._functions = {function.arn: function for function in deployment.all(Function)}
-        self._pools: dict[Function, Pool] = {}
-        self._batchers: list[tuple[Store, Batcher]] = []
-
-        mappings = deployment.all(Mapping)
-        targets = {mapping: self._function_of(mapping) for mapping in mappings}
-        self._handlers = {self._function(n): _callable(n, code) for n, code in handlers.items()}
-        self._latencies = {
-            self._function(name): milliseconds(seconds, f"The duration of {name}")
-            for name, seconds in durations.items()
-        }
-        self._add_queues()
+        self._connect_services()
+        targets = {mapping: self._function_of(mapping) for mapping in deployment.all(Mapping)}
+        self._configure_functions(options)
         for mapping, function in targets.items():
-            with needing_values(mapping):
-                self._add_poller(mapping, function)
-        for fault in faults:
+            self._start(mapping, function)
+        for fault in options.faults:
             self._apply(fault)
-        first = next(iter(mappings or deployment.resources), None)
-        home = Caller(first.region, first.account) if first else _NOWHERE
-        self.world = World(self.host, {"sqs": Sqs(self.queues)}, home, Identifiers(seed, "calls"))
 
-    def queue(self, name: str) -> Store:
-        stores = {store.model: store for store in self.queues}
-        return stores[pick(name, stores, "queue")]
-
-    def _title(self, resource: Resource) -> str:
+    def title(self, resource: Resource) -> str:
         return self._titles.get(resource, resource.logical_id)
 
-    def _function(self, name: str) -> Function:
-        return pick(name, self._functions.values(), "function")
+    def queue(self, name: str) -> Store:
+        stores = {store.model: store for store in self.sources.queues}
+        return stores[pick(name, stores, "queue")]
+
+    def _ids(self, purpose: str) -> Identifiers:
+        return Identifiers(self._seed, purpose)
+
+    def _connect_services(self) -> None:
+        deployment, sources, bridge = self.deployment, self.sources, self.bridge
+        scheduler, ids, router = self.scheduler, self._ids("messages"), Router(sources, self.trace)
+        destinations = Destinations(sources, router, bridge, scheduler, ids)
+        self.mappings = Mappings(scheduler, self.trace, sources, self.functions, destinations)
+        events = Events(deployment, router, bridge, scheduler, ids)
+        provisioning.install(bridge, deployment)
+        Buckets(deployment, router, bridge, events, scheduler)
+        Tables(bridge, sources, scheduler)
+        services = {
+            "events": events,
+            "kinesis": Kinesis(sources),
+            "lambda": Lambda(
+                deployment, self.functions, self.host, router, self.mappings, sources, ids
+            ),
+            "sns": Sns(deployment, router, bridge, scheduler, ids),
+            "sqs": Sqs(sources.queues),
+        }
+        first = next(iter(deployment.all(Mapping) or deployment.resources), None)
+        home = Caller(first.region, first.account) if first else _NOWHERE
+        self.world = World(self.host, services, bridge, home, self._ids("calls"))
+        self.host.open_endpoint = self._open_endpoint
+
+    def _open_endpoint(self) -> Endpoint:
+        from esm_constructs.runtime.aws import endpoint  # Few runs need an HTTP server.
+
+        return endpoint.Endpoint(self.world)
 
     def _function_of(self, mapping: Mapping) -> Function:
-        """Its function. For one outside the template, a stand-in that `handlers` can name."""
         try:
             return mapping.function
         except CannotTell:
             with needing_values(mapping):
-                arn, name = mapping.target.arn, mapping.target.name
-        outside = Function(
-            Deployment(),
-            "AWS::Lambda::Function",
-            name,
-            {"Runtime": "python"},
-            region=arn.region,
-            account=arn.account,
-            name=name,
-            arn=str(arn),
-        )
-        return self._functions.setdefault(outside.arn, outside)
+                return self.functions.stand_in(mapping.target)
 
-    def _add_queues(self) -> None:
-        models = self.deployment.all(Queue)
-        for model in models:
-            if twin := self.queues.by_arn(model.arn):
-                raise TemplateError(
-                    f"{model.path} and {twin.model.path} are both named {model.name}, in one "
-                    "account and Region. Rename one, or give their stacks different environments."
+    def _configure_functions(self, options: Options) -> None:
+        functions = self.functions
+        for name, handler in options.handlers.items():
+            if not callable(handler):
+                raise InvalidInput(
+                    f"The handler for {name} is {handler!r:.60}. Give a function of "
+                    "(event, context)."
                 )
-            with needing_values(model):
-                self.queues.add(model)
-        for store in list(self.queues):
-            with needing_values(store.model):
-                self.queues.configure(store, store.model)
+            functions.handlers[functions.named(name)] = handler
+        for name, seconds in options.durations.items():
+            latency_ms = milliseconds(seconds, f"The duration of {name}")
+            functions.latencies_ms[functions.named(name)] = latency_ms
+        for name, program in options.interpreters.items():
+            if (function := functions.named(name)) in functions.handlers:
+                raise InvalidInput(f"{name} is in both handlers and interpreters. Keep one.")
+            if not isinstance(program, str | os.PathLike) or not (found := shutil.which(program)):
+                raise InvalidInput(
+                    f"The interpreter for {name} is {program!r:.60}, which is not a program. Give "
+                    "one such as sys.executable."
+                )
+            functions.interpreters[function] = str(Path(found).absolute())
 
-    def _add_poller(self, mapping: Mapping, function: Function) -> None:
-        title = self._title(mapping)
-        if not mapping.source & Source.SQS:
-            self.not_run.append(f"{title} reads {mapping.source}, and only SQS runs locally.")
-            return
+    def _start(self, mapping: Mapping, function: Function) -> None:
+        """One that cannot run does not stop the others: the tests may not need it."""
+        title = self.title(mapping)
         try:
-            source_arn = known(mapping.source_arn)
-            known(mapping.function_name)
+            known([mapping.source_arn, mapping.function_name, mapping.servers, mapping.topics])
+            known([mapping.queues, mapping.database])
         except CannotTell as reason:
             self.not_run.append(f"{title} does not run: {reason}. Supply it in parameters.")
             return
-        pool = self._pool(function)
-        visibility_s = max(limits.DEFAULT_VISIBILITY_S, function.timeout_s)
-        store = self.queues.reached_from(mapping, source_arn, VisibilityTimeout=visibility_s)
-        reader = Reader(store, mapping.criteria, windowed=mapping.window_ms > 0)
-        batcher = Batcher(mapping.batch_size, mapping.window_ms, reader.shape.envelope_bytes)
-        self._batchers.append((store, batcher))
-        if mapping.enabled:
-            self.trace.mappings += 1
-            version = self._version(mapping)
-            QueuePoller(
-                self.scheduler,
-                self.trace,
-                reader,
-                pool,
-                Route(title, pool.title, str(mapping.target), version, reader.shape.render),
-                batcher,
-                Lanes.of_sqs(mapping),
-                partial_responses=mapping.partial_responses,
-            )
-
-    def _pool(self, function: Function) -> Pool:
-        if function not in self._pools:
-            with needing_values(function):
-                self._pools[function] = Pool(
-                    self.host,
-                    function,
-                    self._title(function),
-                    self._handlers.get(function),
-                    self._latencies.get(function, 0),
-                )
-        return self._pools[function]
-
-    def _version(self, mapping: Mapping) -> str:
-        alias = self.deployment.find(Resource, str(mapping.target), mapping)
-        stated = alias.read(symbolic, "FunctionVersion") if alias else None
-        qualifier = mapping.target.qualifier or ""
-        return known(stated) or (qualifier if qualifier.isdigit() else "$LATEST")
+        try:
+            with needing_values(mapping):
+                # Any starting position is in the past of a run, so nothing is skipped.
+                self.mappings.start(mapping, function, mapping.attributes["Id"], title, 0)
+        except Unsupported as why:
+            raise Unsupported(f"{title} cannot run: {why}. Test a template without that.") from None
 
     def _apply(self, fault: Fault) -> None:
         if not isinstance(fault, QuietQueueWait):
             raise InvalidInput(f"{fault!r:.80} is not a fault. Give one such as QuietQueueWait().")
         only = None if fault.queue is None else self.queue(fault.queue)
-        batchers = [b for store, b in self._batchers if b.window_ms and only in (None, store)]
+        batchers = [
+            each.poller.batcher
+            for each in self.mappings.by_uuid.values()
+            if isinstance(each.poller, QueuePoller) and isinstance(each.source, Store)
+            if each.poller.batcher.window_ms and only in (None, each.source)
+        ]
         if not batchers:
             raise InvalidInput(f"{fault} needs an SQS mapping with a batching window.")
         for batcher in batchers:
@@ -185,11 +184,3 @@ def milliseconds(seconds: float, what: str) -> int:
     if not (valid and math.isfinite(seconds) and seconds >= 0):
         raise InvalidInput(f"{what} is {seconds!r:.60}. Give a number of seconds, 0 or more.")
     return round(seconds * 1000)
-
-
-def _callable(name: str, handler: Handler) -> Handler:
-    if not callable(handler):
-        raise InvalidInput(
-            f"The handler for {name} is {handler!r:.60}. Give a function of (event, context)."
-        )
-    return handler

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
-from esm_constructs.model.source import Source
+from esm_constructs.model.source import ENGINES, Source
 
 Pointer = tuple[str | int, ...]
 
@@ -28,6 +28,12 @@ class Declaration:
         condition = str(body["Condition"]) if body.get("Condition") else None
         properties = body.get("Properties") or {}
         return cls(body["Type"], properties, pointer, condition, as_map(body.get("Metadata")))
+
+    @property
+    def engine(self) -> Source:
+        """A broker's ARN does not say its engine, so the metadata may."""
+        stated = str(as_map(self.metadata.get("esm")).get("engine")).upper()
+        return ENGINES.get(stated, Source.ANY) if self.source & Source.MQ else Source.ANY
 
     def pointer_to(self, at: Pointer) -> Pointer:
         if not at:

@@ -5,8 +5,9 @@ from __future__ import annotations
 import hashlib
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
+from uuid import UUID
 
-from esm_constructs.model.arn import partition_of
+from esm_constructs.model.arn import Arn, partition_of
 from esm_constructs.model.function import Target
 from esm_constructs.model.queue import QUEUE_URL
 from esm_constructs.model.resource import symbolic
@@ -118,6 +119,13 @@ def identify(stack: Stack, logical_id: str) -> dict[str, Any]:
         name = read("ConsumerName")
         arn = f"{read('StreamARN')}/consumer/{name}:{stack.generated(logical_id, 'id', '1')}"
         return {"Ref": arn, "ConsumerARN": arn, "ConsumerName": name, "name": name}
+    if kind == "AWS::Lambda::EventSourceMapping":
+        uuid = stack.generated(
+            logical_id, "id", str(UUID(digest(stack.path, logical_id)[:32], version=4))
+        )
+        place = partition_of(stack.region), "lambda", stack.region, stack.account
+        arn = str(Arn(*place, f"event-source-mapping:{uuid}"))
+        return {"Ref": uuid, "Id": uuid, "EventSourceMappingArn": arn}
     if kind == "AWS::SecretsManager::SecretTargetAttachment":
         return {"Ref": read("SecretId")}
     if (naming := NAMING.get(kind)) is None:

@@ -36,6 +36,10 @@ _CLASSES: dict[str, type[Resource]] = {
     "AWS::IAM::Role": Role,
     "AWS::Lambda::Alias": Resource,
     "AWS::Lambda::Function": Function,
+    "AWS::Lambda::EventInvokeConfig": Resource,
+    "AWS::MSK::Topic": Resource,
+    "AWS::Kinesis::StreamConsumer": Resource,
+    "Custom::S3BucketNotifications": Resource,
     "AWS::SNS::Subscription": Resource,
     "AWS::SQS::Queue": Queue,
 }
@@ -129,7 +133,9 @@ def _resource(
     else:
         location = None
     identity = stack.identity(logical_id)
-    extra: dict[str, Any] = {"declared": declared.source} if declared.type == mapping.TYPE else {}
+    extra: dict[str, Any] = (
+        {"declared": declared.source & declared.engine} if declared.type == mapping.TYPE else {}
+    )
     return _CLASSES[declared.type](
         deployment,
         declared.type,

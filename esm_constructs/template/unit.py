@@ -100,7 +100,11 @@ class Unit:
         match metadata.get("esm"):
             case None:
                 return []
-            case {"ignore": str() | list() | dict() as names, **others} if not others:
+            case {"engine": _, **others} if not others:
+                return []
+            case {"ignore": str() | list() | dict() as names, **others} if others.keys() <= {
+                "engine"
+            }:
                 return [names] if isinstance(names, str) else list(map(str, names))
         raise TemplateError(
             f"{self.document.path or 'The template'}: the esm metadata of {owner} is "

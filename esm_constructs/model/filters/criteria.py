@@ -72,7 +72,7 @@ class Criteria:
         self.patterns = list(patterns)
         self._key = data_key(source)
         self._lenient = bool(source & (Source.KAFKA | Source.MQ))
-        self._hidden = "eventSource" if source in Source.SQS else None  # Recorded never to match.
+        self._hidden = "eventSource" if source & Source.SQS else None  # Recorded never to match.
         self._each = [
             [_Alternative(clauses, self._key) for clauses in pattern.alternatives]
             for pattern in self.patterns

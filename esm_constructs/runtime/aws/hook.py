@@ -1,8 +1,9 @@
 """While a runtime is open, every boto3 call in the process goes to it, and none goes out.
 
-The hook replaces a method of botocore's client class, so it also catches clients made earlier, and
-answers before a request is serialized or signed. Making a client can itself look for credentials
-on the network, so the user's AWS variables and files are set aside too.
+The hook replaces two methods of botocore's client class, so it also catches clients made earlier.
+Our own services answer before a request is serialized, and moto's before it is signed. Making
+a client can itself look for credentials on the network,
+so the user's AWS variables and files are set aside too.
 """
 
 from __future__ import annotations
@@ -12,32 +13,28 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
-from typing import Any, Protocol
-from weakref import WeakKeyDictionary
+from typing import Any
 
 import boto3
+import botocore.session
 from botocore.client import BaseClient
+from botocore.loaders import create_loader
 
 from esm_constructs.errors import InvalidInput
+from esm_constructs.runtime.aws import bridge
+from esm_constructs.runtime.aws.bridge import session
+from esm_constructs.runtime.aws.service import Caller
+from esm_constructs.runtime.aws.world import World
 from esm_constructs.runtime.functions.ambient import current_call, replaced
 from esm_constructs.runtime.functions.context import CREDENTIALS
-from esm_constructs.runtime.functions.host import Host
 
-
-class Answerer(Protocol):
-    host: Host
-    region: str
-
-    def answer(self, client: Any, operation: str, parameters: dict[str, Any]) -> dict[str, Any]: ...
-
-
-_open: list[Answerer] = []
-_owners: WeakKeyDictionary[Any, Answerer] = WeakKeyDictionary()
+_real_api_call = BaseClient._make_api_call
+_open: list[World] = []
 _installed = ExitStack()
 _lock = threading.Lock()
 
 
-def attach(world: Answerer) -> Callable[[], None]:
+def attach(world: World) -> Callable[[], None]:
     """Route calls to `world` until the returned function is called."""
     with _lock:
         if not _open:
@@ -53,28 +50,58 @@ def attach(world: Answerer) -> Callable[[], None]:
     return detach
 
 
-def client_of(world: Answerer, service: str) -> Any:
+def client_of(world: World, service: str) -> Any:
     """A client that talks to `world` even when other runtimes are open, or none is."""
-    client = _session().client(service, region_name=world.region)
-    _owners[client] = world
+    return _owned(session().client(service, region_name=world.region), world)
+
+
+def table_of(world: World, name: str, owner: Caller) -> Any:
+    if (resource := world.resources.get(owner)) is None:
+        resource = world.resources[owner] = session().resource("dynamodb", region_name=owner.region)
+        _owned(resource.meta.client, world).esm_account = owner.account
+    return resource.Table(name)
+
+
+def _owned(client: Any, world: World) -> Any:
+    client.esm_world = world
     client._make_api_call = lambda *call: _route(client, *call)
+    client._make_request = lambda *request: _forward(client, *request)
     return client
 
 
-def _route(client: Any, operation: str, parameters: dict[str, Any]) -> dict[str, Any]:
-    world = _owners.get(client)
+def _world_of(client: Any, operation: str) -> World:
+    world: World | None = vars(client).get("esm_world")
     if world is None:
         call = current_call()
         world = next((w for w in reversed(_open) if call is None or w.host is call.host), None)
     if world is None or world not in _open:
         raise InvalidInput(f"{operation} was called on a runtime that is closed.")
-    return world.answer(client, operation, parameters)
+    return world
+
+
+def _route(client: Any, operation: str, parameters: dict[str, Any]) -> Any:
+    answer = _world_of(client, operation).answer(client, operation, parameters)
+    return _real_api_call(client, operation, parameters) if answer is None else answer
+
+
+def _forward(client: Any, operation: Any, request: dict[str, Any], context: Any) -> Any:
+    """In place of signing a request and sending it."""
+    world, wire = _world_of(client, operation.name), bridge.wire_of(request)
+    service, region = client.meta.service_model.service_name, client.meta.region_name
+    reply = world.forward(service, operation.name, region, wire, vars(client).get("esm_account"))
+    return bridge.parsed(client, operation, wire, reply)
 
 
 @cache
-def _session() -> Any:
-    """One for the process, because a new session reads the service models again."""
-    return boto3.Session(*CREDENTIALS.values())
+def _loader() -> Any:
+    return create_loader()
+
+
+def _shared_loader(search_path: str | None = None) -> Any:
+    """Without this, each `boto3.Session()` of a handler would read the service models again."""
+    paths = _loader().search_paths
+    paths[:] = dict.fromkeys(paths)
+    return _loader()
 
 
 @contextmanager
@@ -91,7 +118,9 @@ def _sealed(region: str) -> Iterator[None]:
     try:
         with (
             replaced(BaseClient, "_make_api_call", _route),
-            replaced(boto3, "DEFAULT_SESSION", _session()),
+            replaced(BaseClient, "_make_request", _forward),
+            replaced(botocore.session, "create_loader", _shared_loader),
+            replaced(boto3, "DEFAULT_SESSION", session()),
         ):
             yield
     finally:

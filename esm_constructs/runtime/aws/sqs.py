@@ -9,8 +9,8 @@ from typing import cast
 from esm_constructs.errors import ServiceError
 from esm_constructs.model import limits
 from esm_constructs.model.limits import Range
-from esm_constructs.runtime.aws.sqs_queues import QueueOperations, Request
-from esm_constructs.runtime.aws.world import Caller, NothingYet
+from esm_constructs.runtime.aws.service import Caller, NothingYet, Request
+from esm_constructs.runtime.aws.sqs_queues import QueueOperations
 from esm_constructs.runtime.identifiers import UUID_LENGTH
 from esm_constructs.runtime.sources.sqs.attributes import Attributes
 from esm_constructs.runtime.sources.sqs.message import IN_FLIGHT, Message, md5

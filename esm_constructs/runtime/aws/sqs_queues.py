@@ -13,13 +13,11 @@ from esm_constructs.model.arn import partition_of
 from esm_constructs.model.queue import Queue
 from esm_constructs.model.resource import symbolic
 from esm_constructs.model.unknown import CannotTell
-from esm_constructs.runtime.aws.world import Caller
+from esm_constructs.runtime.aws.service import Caller, Request, Service
 from esm_constructs.runtime.core.scheduler import EPOCH_MS
 from esm_constructs.runtime.sources.sqs.message import DELAYED, IN_FLIGHT, VISIBLE
 from esm_constructs.runtime.sources.sqs.queues import Queues, bare_queue
 from esm_constructs.runtime.sources.sqs.store import Store
-
-Request = dict[str, Any]
 
 # SQS still reports these under the codes of its first protocol.
 _LEGACY_CODES = {
@@ -60,7 +58,7 @@ _KEPT_AS_GIVEN = (
 _WRITABLE = {*_SETTINGS, *_FIFO_SETTINGS, *_KEPT_AS_GIVEN}
 
 
-class QueueOperations:
+class QueueOperations(Service):
     def __init__(self, queues: Queues) -> None:
         self._queues = queues
 

@@ -3,82 +3,99 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
 
 from botocore import xform_name
 from botocore.validate import validate_parameters
 
 from esm_constructs.errors import ServiceError, Unsupported
+from esm_constructs.runtime.aws.bridge import Bridge, Reply, Wire
+from esm_constructs.runtime.aws.service import Caller, NothingYet, Request, Service
 from esm_constructs.runtime.functions.ambient import current_call
 from esm_constructs.runtime.functions.host import Host
 from esm_constructs.runtime.identifiers import Identifiers
 
 _LONG_POLL_STEP_S = 0.1
 
-
-class Caller(NamedTuple):
-    region: str
-    account: str
-
-
-class NothingYet(Exception):
-    """A long poll found nothing. It may be asked again for `wait_s` more seconds."""
-
-    def __init__(self, wait_s: float) -> None:
-        self.wait_s = wait_s
-
-
-class Service(Protocol):
-    """Has a method for each operation that it answers, named as in boto3."""
-
-    def error(self, error: ServiceError) -> dict[str, str]:
-        """The `Error` of a response. Its `QueryErrorCode` or `Code` names boto3's class."""
+Operation = Callable[[Caller, Request], Request]
 
 
 class World:
     def __init__(
-        self, host: Host, services: dict[str, Service], home: Caller, ids: Identifiers
+        self,
+        host: Host,
+        services: dict[str, Service],
+        bridge: Bridge,
+        home: Caller,
+        ids: Identifiers,
     ) -> None:
-        self.host, self.region = host, home.region
-        self._services, self._account, self._ids = services, home.account, ids
+        self.host, self.region, self.services = host, home.region, services
+        self._bridge, self._account, self._ids = bridge, home.account, ids
+        self.resources: dict[Caller, Any] = {}
         self._lock = threading.RLock()
 
-    def answer(self, client: Any, operation: str, parameters: dict[str, Any]) -> dict[str, Any]:
-        call, model = current_call(), client.meta.service_model
-        if call:
-            call.give_way()
-        service = self._services.get(model.service_name)
-        method = getattr(service, xform_name(operation), None)
-        if service is None or method is None:
-            raise self._unsupported(f"{model.service_name}:{operation}")
+    def answer(self, client: Any, operation: str, parameters: Request) -> Request | None:
+        """None if it is moto's to answer, which needs the request as it would be sent."""
+        model = client.meta.service_model
+        if (method := self.embedded(model.service_name, operation)) is None:
+            return None
         validate_parameters(parameters, model.operation_model(operation).input_shape)
-        account = call.invocation._route.function_arn.split(":")[4] if call else self._account
-        caller = Caller(client.meta.region_name, account)
         try:
-            response = self._patiently(lambda: method(caller, parameters))
+            response = self.perform(method, client.meta.region_name, parameters)
         except ServiceError as refusal:
-            error = service.error(refusal)
+            error = self.services[model.service_name].error(refusal)
             raised = client.exceptions.from_code(error.get("QueryErrorCode", error["Code"]))
-            raise raised({"Error": error, **self._metadata(400)}, operation) from None
-        return response | self._metadata(200)
+            metadata = self._metadata(status_of(refusal))
+            raise raised({"Error": error, **metadata}, operation) from None
+        return response | self._metadata(response.get("StatusCode", 200))
 
-    def _patiently(self, ask: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+    def embedded(self, name: str, operation: str) -> Operation | None:
+        if (service := self.services.get(name)) is None:
+            return None
+        method: Operation | None = getattr(service, xform_name(operation), None)
+        if method is None and not service.leaves_the_rest_to_moto:
+            raise self._unsupported(f"{name}:{operation}")
+        return method
+
+    def perform(self, method: Operation, region: str, parameters: Request) -> Request:
         """A long poll waits in a handler. In a test it cannot, because time stands still there."""
-        call, trace, waits = current_call(), self.host.trace, 0
+        call, waits = current_call(), 0
         while True:
             try:
-                with self._lock:
-                    trace.cause = call.invocation if call else None
-                    try:
-                        return ask()
-                    finally:
-                        trace.cause = None
+                with self._turn(region) as caller:
+                    answer = method(caller, parameters)
+                # What has to wait for another function does so once it has let go of the lock.
+                return answer.pop("wait")() if "wait" in answer else answer
             except NothingYet as nothing:
                 if call is None or waits >= round(nothing.wait_s / _LONG_POLL_STEP_S):
                     return {}
             call.sleep(_LONG_POLL_STEP_S)
             waits += 1
+
+    def forward(
+        self, service: str, operation: str, region: str, request: Wire, account: str | None = None
+    ) -> Reply:
+        with self._turn(region) as caller:
+            caller = caller._replace(account=account or caller.account)
+            reply = self._bridge.send(service, operation, caller, request)
+        if reply is None:
+            raise self._unsupported(f"{service}:{operation}")
+        return reply
+
+    @contextmanager
+    def _turn(self, region: str) -> Iterator[Caller]:
+        call, trace = current_call(), self.host.trace
+        if call:
+            call.give_way()
+        account = call.invocation._route.function_arn.split(":")[4] if call else self._account
+        with self._lock:
+            trace.cause = call.invocation if call else None
+            try:
+                yield Caller(region, account)
+            finally:
+                trace.cause = None
 
     def _unsupported(self, action: str) -> Unsupported:
         text = f"{action} is not implemented by the local runtime, and no call goes to AWS."
@@ -86,6 +103,11 @@ class World:
             self.host.trace.note(call.invocation.mapping, "unsupported-call", text)
         return Unsupported(text)
 
-    def _metadata(self, status: int) -> dict[str, Any]:
+    def _metadata(self, status: int) -> Request:
         metadata = {"RequestId": self._ids.next(), "HTTPStatusCode": status}
         return {"ResponseMetadata": metadata | {"HTTPHeaders": {}, "RetryAttempts": 0}}
+
+
+def status_of(error: ServiceError) -> int:
+    statuses = {"NotFound": 404, "ResourceConflictException": 409, "TooManyRequestsException": 429}
+    return statuses.get(error.code, 400)

@@ -39,19 +39,19 @@ class Batcher:
         self.size, self.window_ms = size, window_ms
         self.long_poll_ms = 0
         """If set, a window is only seen to be over when a poll of this length returns."""
-        self._capacity = limits.REQUEST_BYTES - 1 - envelope_bytes
-        self._deliveries: list[Delivery] = []
+        self.capacity = limits.REQUEST_BYTES - 1 - envelope_bytes
+        self.deliveries: list[Delivery] = []
         self._bytes = 0
         self._opened_ms = self._read_ms = self._window_ends_ms = 0
 
     @property
     def gathering(self) -> bool:
-        return bool(self._deliveries)
+        return bool(self.deliveries)
 
     @property
     def due_ms(self) -> int | None:
         """When the batch closes if no other record comes."""
-        if not self._deliveries:
+        if not self.deliveries:
             return None
         wait_ms = max(self._window_ends_ms - self._read_ms, 0)
         if self.long_poll_ms:
@@ -60,21 +60,21 @@ class Batcher:
 
     def open_window(self, now_ms: int) -> None:
         """Start the next window without waiting for a record. If none comes, it lapses."""
-        if not self._deliveries:
+        if not self.deliveries:
             self._window_ends_ms = now_ms + self.window_ms
 
     def gather(self, now_ms: int, take: Take) -> Batch | None:
         """Read what is there, and return the batch if that, or the time, has closed it."""
-        taken = take(self.size - len(self._deliveries), self._capacity - self._bytes)
+        taken = take(max(self.size - len(self.deliveries), 0), self.capacity - self._bytes)
         if taken.deliveries:
-            if not self._deliveries:
+            if not self.deliveries:
                 self._opened_ms = now_ms
                 if self._window_ends_ms <= now_ms:
                     self.open_window(now_ms)
-            self._deliveries += taken.deliveries
+            self.deliveries += taken.deliveries
             self._bytes += taken.bytes
             self._read_ms = now_ms
-        if len(self._deliveries) >= self.size:
+        if len(self.deliveries) >= self.size:
             return self._close("size")
         if (due_ms := self.due_ms) is None:
             return None
@@ -82,7 +82,15 @@ class Batcher:
             return self._close("payload")
         return self._close("window") if now_ms >= due_ms else None
 
+    def lapsed(self, now_ms: int) -> bool:
+        """Whether a window that was opened with no record is over."""
+        return not self.deliveries and 0 < self._window_ends_ms <= now_ms
+
+    def flush(self) -> Batch | None:
+        """End the window now."""
+        return self._close("window") if self.deliveries else None
+
     def _close(self, reason: ClosedBy) -> Batch:
-        batch = Batch(self._deliveries, self._opened_ms, reason)
-        self._deliveries, self._bytes, self._window_ends_ms = [], 0, 0
+        batch = Batch(self.deliveries, self._opened_ms, reason)
+        self.deliveries, self._bytes, self._window_ends_ms = [], 0, 0
         return batch

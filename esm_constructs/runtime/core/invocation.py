@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import copy
+from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
 from esm_constructs.runtime.core.batcher import Batch, ClosedBy
@@ -45,7 +47,11 @@ class Route:
     function_arn: str
     """With the alias or version, if the mapping names one."""
     version: str
-    render: Callable[[list[Delivery]], dict[str, Any]]
+    render: Callable[[list[Delivery]], Any]
+    identify: Callable[[Any], object] = lambda identifier: identifier
+    """The id of the record that an `itemIdentifier` names."""
+    counts: Counter[str] = field(default_factory=Counter)
+    """The mapping's metrics, under CloudWatch's names."""
 
 
 class Invocation:
@@ -54,6 +60,7 @@ class Invocation:
     __slots__ = (
         "_batch",
         "_ended_ms",
+        "_extra",
         "_logs",
         "_route",
         "_stalled",
@@ -64,8 +71,8 @@ class Invocation:
         "response",
     )
 
-    def __init__(self, route: Route, batch: Batch) -> None:
-        self._route, self._batch = route, batch
+    def __init__(self, route: Route, batch: Batch, extra: dict[str, Any] | None = None) -> None:
+        self._route, self._batch, self._extra = route, batch, extra
         self._started_ms = 0
         self._ended_ms: int | None = None
         self._logs: list[str] | None = None
@@ -85,9 +92,10 @@ class Invocation:
         return self._route.mapping
 
     @property
-    def event(self) -> dict[str, Any]:
+    def event(self) -> Any:
         """The event as it was sent, built afresh: the handler's changes to it are not here."""
-        return self._route.render(self._batch.deliveries)
+        event = self._route.render(self._batch.deliveries)
+        return event | copy.deepcopy(self._extra) if self._extra else event
 
     @property
     def records(self) -> list[Record]:

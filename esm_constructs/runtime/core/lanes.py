@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from esm_constructs.model import limits
 from esm_constructs.model.mapping import Mapping
+from esm_constructs.model.source import Source
 
 
 class Lanes:
@@ -12,7 +13,8 @@ class Lanes:
     Steps are counted when the poller next looks, so an idle mapping costs nothing.
     """
 
-    def __init__(self, start: int, cap: int, per_minute: int = 60) -> None:
+    def __init__(self, start: int, cap: int, per_minute: int = 60, *, steady: bool = False) -> None:
+        self._steady = steady
         self._start, self._cap, self._step_ms = min(start, cap), cap, 60_000 // per_minute
         self.count = self._start
         self._goal = self._start
@@ -20,7 +22,10 @@ class Lanes:
         self._backing_off = False
 
     @classmethod
-    def of_sqs(cls, mapping: Mapping) -> Lanes:
+    def of(cls, mapping: Mapping) -> Lanes:
+        if not mapping.source & Source.SQS:
+            count = limits.ACTIVEMQ_CONCURRENCY if mapping.source == Source.ACTIVEMQ else 1
+            return cls(count, count, steady=True)
         if mapping.provisioned:
             each = limits.SQS_INVOCATIONS_PER_POLLER
             return cls(
@@ -51,6 +56,8 @@ class Lanes:
 
     def back_off(self, now_ms: int) -> None:
         """After an error or a throttle: one lane fewer, and no growth until a success."""
+        if self._steady:
+            return
         self.advance(now_ms)
         self.count = self._goal = max(1, self.count - 1)
         self._backing_off = True

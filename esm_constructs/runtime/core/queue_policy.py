@@ -8,19 +8,17 @@ failed batch itself: limits on redelivery, and dead-lettering, belong to the que
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Protocol
 
 from esm_constructs.errors import NeverIdle
+from esm_constructs.model.source import Source
+from esm_constructs.runtime.core import response
 from esm_constructs.runtime.core.batcher import Batch, Batcher, Taken
-from esm_constructs.runtime.core.invocation import Invocation, Invoker, Route
+from esm_constructs.runtime.core.invocation import Invocation
 from esm_constructs.runtime.core.lanes import Lanes
+from esm_constructs.runtime.core.plan import Plan
 from esm_constructs.runtime.core.record import Delivery, Fate, Record
-from esm_constructs.runtime.core.response import (
-    FAILURES,
-    MalformedResponse,
-    listed_failures,
-    reports_failures,
-)
 from esm_constructs.runtime.core.scheduler import Alarm, Scheduler
 from esm_constructs.runtime.core.trace import Trace
 
@@ -37,6 +35,14 @@ class QueueSource(Protocol):
     @property
     def endless(self) -> str | None:
         """If nothing limits redelivery, why not, and what would."""
+
+    @property
+    def envelope_bytes(self) -> int: ...
+
+    def follow(self, plan: Plan) -> None: ...
+
+    def release(self, deliveries: list[Delivery]) -> None:
+        """These have failed. The queue decides when they come back."""
 
     def watch(self, wake: Callable[[], None]) -> None:
         """Call `wake` whenever there may be more to read, or sooner than was thought."""
@@ -56,116 +62,93 @@ class QueueSource(Protocol):
 
 
 class QueuePoller:
-    def __init__(
-        self,
-        scheduler: Scheduler,
-        trace: Trace,
-        source: QueueSource,
-        function: Invoker,
-        route: Route,
-        batcher: Batcher,
-        lanes: Lanes,
-        *,
-        partial_responses: bool,
-    ) -> None:
-        self._scheduler, self._trace = scheduler, trace
-        self._source, self._function, self._route = source, function, route
-        self._batcher, self._lanes = batcher, lanes
-        self._partial_responses = partial_responses
+    def __init__(self, scheduler: Scheduler, trace: Trace, source: QueueSource, plan: Plan) -> None:
+        self._scheduler, self._trace, self._source = scheduler, trace, source
+        self.batcher = Batcher(1, 0, source.envelope_bytes)
         self._busy = 0
         self._alarm = Alarm(scheduler, self._poll)
         source.watch(self._alarm.set_now)
+        self.follow(plan)
+
+    def follow(self, plan: Plan) -> None:
+        self.plan, mapping = plan, plan.mapping
+        self.batcher.size, self.batcher.window_ms = mapping.batch_size, mapping.window_ms
+        self._lanes, self._eager = Lanes.of(mapping), bool(mapping.source & Source.SQS)
+        self._source.follow(plan)
+        self._alarm.set_now()
+
+    def stop(self) -> None:
+        self.plan = replace(self.plan, enabled=False)
+
+    def _take(self, count: int, room: int) -> Taken:
+        if not self.plan.enabled:  # What it has gathered still goes out.
+            return Taken([], 0, False)
+        taken = self._source.take(count, room)
+        self.plan.route.counts["PolledEventCount"] += len(taken.deliveries)
+        return taken
 
     def _poll(self) -> None:
-        now_ms, lanes, batcher = self._scheduler.now_ms, self._lanes, self._batcher
+        now_ms, lanes, batcher = self._scheduler.now_ms, self._lanes, self.batcher
         lanes.advance(now_ms)
         while self._busy < lanes.count or batcher.gathering:
-            if (batch := batcher.gather(now_ms, self._source.take)) is None:
+            if (batch := batcher.gather(now_ms, self._take)) is None:
                 break
             self._busy += 1
-            self._invoke(batch, FIRST_THROTTLE_WAIT_MS)
-        backlog = self._busy >= lanes.count and self._source.has_backlog()
-        times = [
-            batcher.due_ms,
-            lanes.aim(now_ms, self._busy, backlog),
-            None if backlog else self._source.next_change_ms(),
-        ]
+            self._invoke(batch, 0)
+        times = [batcher.due_ms]
+        if self.plan.enabled:
+            backlog = self._busy >= lanes.count and self._source.has_backlog()
+            times.append(lanes.aim(now_ms, self._busy, backlog))
+            times.append(None if backlog else self._source.next_change_ms())
         self._alarm.set(min((time for time in times if time is not None), default=None))
 
-    def _invoke(self, batch: Batch, wait_ms: int) -> None:
-        if self._function.invoke(Invocation(self._route, batch), self._settle):
+    def _invoke(self, batch: Batch, throttles: int) -> None:
+        route = self.plan.route
+        route.counts["InvokedEventCount"] += len(batch.deliveries)
+        if self.plan.function.invoke(Invocation(route, batch), self._settle):
             return
-        now_ms = self._scheduler.now_ms
+        now_ms, lease_ms = self._scheduler.now_ms, self._source.lease_ms
         self._lanes.back_off(now_ms)
-        why = f"{self._route.function} has no reserved concurrency free"
-        self._trace.note(self._route.mapping, "throttled", f"{why}; the batch waits")
-        lease_ends_ms = batch.opened_ms + self._source.lease_ms
-        if now_ms + wait_ms < lease_ends_ms:
-            self._scheduler.at(now_ms + wait_ms, lambda: self._invoke(batch, wait_ms * 2))
+        why = response.throttled(route, self._trace)
+        again_ms = now_ms + (FIRST_THROTTLE_WAIT_MS << min(throttles, 16))
+        if again_ms < batch.opened_ms + lease_ms:
+            self._scheduler.at(again_ms, lambda: self._invoke(batch, throttles + 1))
         else:
-            self._scheduler.at(lease_ends_ms, self._free_lane)
-            self._check_for_an_end(batch.deliveries, f"It is throttled: {why}.")
+            self._scheduler.at(batch.opened_ms + lease_ms, lambda: self._give_up(batch))
+            self._check_for_an_end(batch.deliveries, why)
+
+    def _give_up(self, batch: Batch) -> None:
+        self._source.release(batch.deliveries)
+        self._free_lane()
 
     def _free_lane(self) -> None:
         self._busy -= 1
-        self._batcher.open_window(self._scheduler.now_ms)
+        if self._eager:
+            self.batcher.open_window(self._scheduler.now_ms)
         self._alarm.set_now()
 
     def _settle(self, invocation: Invocation) -> None:
         deliveries = invocation._batch.deliveries
-        if failed := self._failures(invocation):
+        if failed := response.failures(invocation, self.plan, self._trace):
             self._check_order(deliveries, failed)
-            self._check_for_an_end(
-                [delivery for delivery in deliveries if delivery[0].id in failed],
-                _last_words(invocation),
-                at_once=invocation._stalled,
-            )
+            self._source.release(back := [each for each in deliveries if each[0].id in failed])
+            why = response.last_words(invocation)
+            self._check_for_an_end(back, why, at_once=invocation._stalled)
             deliveries = [delivery for delivery in deliveries if delivery[0].id not in failed]
-        if late := self._source.acknowledge(deliveries, "processed"):
+        late = self._source.acknowledge(deliveries, "processed")
+        self.plan.route.counts["DeletedEventCount"] += len(deliveries) - len(late)
+        if late:
             self._trace.note(
-                self._route.mapping,
+                self.plan.route.mapping,
                 "visibility-expired",
-                f"{self._route.function} handled {late[0].id}, but its visibility timeout ran "
+                f"{self.plan.route.function} handled {late[0].id}, but its visibility timeout ran "
                 "out first, so it is delivered again. Raise the visibility timeout.",
             )
-        if invocation.error and not self._partial_responses:
+        if invocation.error and not self.plan.partial_responses:
             self._lanes.back_off(self._scheduler.now_ms)
         else:
             self._lanes.recover()
         self._free_lane()
-
-    def _failures(self, invocation: Invocation) -> set[str]:
-        """The ids of the records that failed. Completes the invocation's outcome."""
-        route = self._route
-        if invocation.error:
-            return {record.id for record in invocation.records}
-        if invocation.response is None:
-            return set()
-        if not self._partial_responses:
-            if reports_failures(invocation.response):
-                self._trace.note(
-                    route.mapping,
-                    "failures-ignored",
-                    f"{route.function} returned {FAILURES}, but the mapping does not have "
-                    "ReportBatchItemFailures, so the failed records were deleted with the rest. "
-                    "Set report_batch_item_failures=True.",
-                )
-            return set()
-        everything = {record.id for record in invocation.records}
-        try:
-            failed = listed_failures(invocation.response, everything)
-        except MalformedResponse as why:
-            invocation.outcome = "error"
-            self._trace.note(
-                route.mapping,
-                "malformed-response",
-                f"{route.function} failed its whole batch, because {why}. Return "
-                f'{{"{FAILURES}": [{{"itemIdentifier": id}}, ...]}}.',
-            )
-            return everything
-        if failed:
-            invocation.outcome = "partial"
-        return failed
 
     def _check_order(self, deliveries: list[Delivery], failed: set[str]) -> None:
         first_failed: dict[str, Record] = {}
@@ -176,11 +159,11 @@ class QueuePoller:
                 first_failed.setdefault(group, record)
             elif group in first_failed:
                 self._trace.note(
-                    self._route.mapping,
+                    self.plan.route.mapping,
                     "order-broken",
-                    f"{self._route.function} reported {first_failed[group].id} as failed but not "
-                    f"{record.id}, which follows it in group {group!r} and is now deleted. Stop "
-                    "at a group's first failure, and report the rest of that group too.",
+                    f"{self.plan.route.function} reported {first_failed[group].id} as failed but "
+                    f"not {record.id}, which follows it in group {group!r} and is now deleted. "
+                    "Stop at a group's first failure, and report the rest of that group too.",
                 )
                 return
 
@@ -191,15 +174,9 @@ class QueuePoller:
             if record.fate == "pending" and (at_once or self._trace.is_hopeless(record, receives)):
                 self._trace.stop(
                     NeverIdle(
-                        f"{self._route.mapping} would never be idle: {record!r} has failed on "
+                        f"{self.plan.route.mapping} would never be idle: {record!r} has failed on "
                         f"every delivery, and {endless} To watch the retries instead, use "
                         f"run_for(seconds).\n\n{how}"
                     )
                 )
                 return
-
-
-def _last_words(invocation: Invocation) -> str:
-    if error := invocation.error:
-        return f"The last call of {invocation.function} ended:\n{error.traceback or error}"
-    return f"The last call of {invocation.function} returned {invocation.response!r:.300}"

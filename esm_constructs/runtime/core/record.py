@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Literal
+from typing import Any, Literal
 
 Fate = Literal["pending", "processed", "filtered", "dead-lettered", "discarded", "expired"]
 
@@ -13,8 +13,10 @@ class Record:
     __slots__ = ("_fate", "_generation", "_settled_ms", "body", "id", "receives")
 
     id: str
-    """What a partial response would list: for SQS, the message id."""
-    body: str
+    """What a partial response would list: a message id, or a sequence number. For Kafka,
+    `<topic>-<partition>:<offset>`."""
+    body: Any
+    """Text or bytes, as it was sent. For a change to a table or a collection, a dict."""
     receives: int
     """How many times it has been handed out."""
     _fate: Fate
@@ -37,7 +39,8 @@ class Record:
         return None if self.fate == "pending" else self._settled_ms / 1000
 
     def __repr__(self) -> str:
-        body = repr(self.body[:60]) + ("..." if len(self.body) > 60 else "")
+        whole = self.body if isinstance(self.body, str | bytes) else str(self.body)
+        body = repr(whole[:60]) + ("..." if len(whole) > 60 else "")
         return f"<Record {self.id} {self.fate} receives={self.receives} body={body}>"
 
 

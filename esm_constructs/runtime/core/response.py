@@ -1,11 +1,14 @@
-"""What a function's response says about its batch, when partial responses are on."""
+"""What a function's response says about its batch."""
 
 from __future__ import annotations
 
-from collections.abc import Container
+from collections.abc import Callable, Container
 from typing import Any
 
 from esm_constructs.model.resource import quoted
+from esm_constructs.runtime.core.invocation import Invocation, Route
+from esm_constructs.runtime.core.plan import Plan
+from esm_constructs.runtime.core.trace import Trace
 
 FAILURES = "batchItemFailures"
 
@@ -14,26 +17,79 @@ class MalformedResponse(ValueError):
     """Lambda treats such a response as the failure of the whole batch."""
 
 
-def listed_failures(response: Any, identifiers: Container[str]) -> set[str]:
-    """The identifiers that `response` reports as failed."""
-    if response is None or response == []:
+def failures(
+    invocation: Invocation, plan: Plan, trace: Trace, *, needs_state: bool = False
+) -> set[str]:
+    """The ids of the records that failed. Completes the invocation's outcome."""
+    route, response = invocation._route, invocation.response
+    route.counts["failing"] = invocation.error is not None
+    if response is None and not (invocation.error or needs_state):
         return set()
-    if not isinstance(response, dict):
-        raise MalformedResponse(f"the response is {quoted(response)}, not a JSON object")
-    if (entries := response.get(FAILURES)) is None:
-        return set()
-    if not isinstance(entries, list):
-        raise MalformedResponse(f"{FAILURES} is {quoted(entries)}, not a list")
-    failed = set()
-    for entry in entries:
-        if not isinstance(entry, dict) or "itemIdentifier" not in entry:
-            raise MalformedResponse(f"the entry {quoted(entry)} has no itemIdentifier")
-        identifier = entry["itemIdentifier"]
-        if not isinstance(identifier, str) or identifier not in identifiers:
-            raise MalformedResponse(f"the itemIdentifier {quoted(identifier)} is not in the batch")
-        failed.add(identifier)
+    failed = everything = {record.id for record in invocation.records}
+    if invocation.error is None:
+        try:
+            if needs_state and not (isinstance(response, dict) and "state" in response):
+                raise MalformedResponse('a tumbling window needs {"state": ...} back')
+            if plan.partial_responses:
+                failed = _listed(response, everything, route.identify)
+                invocation.outcome = "partial" if failed else "success"
+            else:
+                failed = set()
+                _note_if_ignored(response, route, trace)
+        except MalformedResponse as why:
+            invocation.outcome = "error"
+            text = f"{route.function} failed its whole batch, because {why}."
+            trace.note(route.mapping, "malformed-response", text)
+    route.counts["FailedInvokeEventCount"] += len(failed)
     return failed
 
 
-def reports_failures(response: Any) -> bool:
-    return isinstance(response, dict) and bool(response.get(FAILURES))
+def _note_if_ignored(response: Any, route: Route, trace: Trace) -> None:
+    if isinstance(response, dict) and response.get(FAILURES):
+        trace.note(
+            route.mapping,
+            "failures-ignored",
+            f"{route.function} returned {FAILURES}, but the mapping does not have "
+            "ReportBatchItemFailures, so the failed records counted as done and are lost. "
+            "Set report_batch_item_failures=True.",
+        )
+
+
+def _listed(response: Any, ids: Container[str], identify: Callable[[Any], object]) -> set[str]:
+    def malformed(what: str) -> MalformedResponse:
+        return MalformedResponse(
+            f'{what}. Return {{"{FAILURES}": [{{"itemIdentifier": id}}, ...]}}'
+        )
+
+    if response == []:
+        return set()
+    if not isinstance(response, dict):
+        raise malformed(f"the response is {quoted(response)}, not a JSON object")
+    if (entries := response.get(FAILURES)) is None:
+        return set()
+    if not isinstance(entries, list):
+        raise malformed(f"{FAILURES} is {quoted(entries)}, not a list")
+    failed = set()
+    for entry in entries:
+        if not isinstance(entry, dict) or "itemIdentifier" not in entry:
+            raise malformed(f"the entry {quoted(entry)} has no itemIdentifier")
+        if not isinstance(id := identify(entry["itemIdentifier"]), str) or id not in ids:
+            raise malformed(
+                f"the itemIdentifier {quoted(entry['itemIdentifier'])} is not in the batch"
+            )
+        failed.add(id)
+    return failed
+
+
+def throttled(route: Route, trace: Trace) -> str:
+    """Record a throttle, and say what it means."""
+    why = f"{route.function} has no reserved concurrency free"
+    trace.note(route.mapping, "throttled", f"{why}; the batch waits")
+    route.counts["Throttles"] += 1
+    return f"It is throttled: {why}."
+
+
+def last_words(invocation: Invocation) -> str:
+    if error := invocation.error:
+        return f"The last call of {invocation.function} ended:\n{error.traceback or error}"
+    return f"The last call of {invocation.function} returned {invocation.response!r:.300}"

@@ -5,6 +5,7 @@ from __future__ import annotations
 import heapq
 import random
 from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 EPOCH_MS = 1_767_225_600_000
@@ -17,6 +18,11 @@ Entry = list[Any]
 """Time, rank, lot, counter, action. A cancelled entry has no action."""
 
 
+def iso_time(time_ms: int, precision: str = "milliseconds") -> str:
+    instant = datetime.fromtimestamp(EPOCH_MS // 1000, UTC) + timedelta(milliseconds=time_ms)
+    return instant.isoformat(timespec=precision).replace("+00:00", "Z")
+
+
 class Scheduler:
     def __init__(self, seed: int = 0) -> None:
         self.now_ms = 0
@@ -24,6 +30,7 @@ class Scheduler:
         """With seed 0, handlers that are due together run in the order they became due."""
         self._lots = random.Random(seed)
         self._heap: list[Entry] = []
+        self._passing: list[tuple[int, int, Callable[[], object]]] = []
         self._count = 0
 
     def at(self, time_ms: int, action: Callable[[], object]) -> Entry:
@@ -32,6 +39,11 @@ class Scheduler:
     def handler_at(self, time_ms: int, action: Callable[[], object]) -> Entry:
         """Schedule a step of a handler. The seed orders those that fall on one instant."""
         return self._push(time_ms, _HANDLER, self._lots.random() if self.shuffles else 0.0, action)
+
+    def in_passing(self, time_ms: int, action: Callable[[], object]) -> None:
+        """Do it if time gets that far. It is no reason for a run to go on."""
+        self._count += 1
+        heapq.heappush(self._passing, (time_ms, self._count, action))
 
     def _push(self, time_ms: int, rank: int, lot: float, action: Callable[[], object]) -> Entry:
         self._count += 1
@@ -42,6 +54,8 @@ class Scheduler:
     def step(self, until_ms: int | None) -> bool:
         """Do the next thing that is due by `until_ms`. False if there is none."""
         heap = self._heap
+        if self._passing and self._pass_by(until_ms):
+            return True
         while heap and (until_ms is None or heap[0][0] <= until_ms):
             time_ms, _, _, _, action = heapq.heappop(heap)
             if action is not None:
@@ -49,6 +63,18 @@ class Scheduler:
                 action()
                 return True
         return False
+
+    def _pass_by(self, until_ms: int | None) -> bool:
+        heap = self._heap
+        while heap and heap[0][-1] is None:
+            heapq.heappop(heap)
+        horizons = [ms for ms in (until_ms, heap[0][0] if heap else None) if ms is not None]
+        if self._passing[0][0] > min(horizons, default=self.now_ms):
+            return False
+        time_ms, _, action = heapq.heappop(self._passing)
+        self.now_ms = max(self.now_ms, time_ms)
+        action()
+        return True
 
 
 class Alarm:

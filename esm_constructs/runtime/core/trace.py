@@ -23,6 +23,7 @@ NoticeKind = Literal[
     "order-broken",
     "visibility-expired",
     "unsupported-call",
+    "undeliverable",
 ]
 
 
@@ -48,7 +49,7 @@ class Trace:
         self._open_ended = False
         self._put_in = self._looped = self._looped_ms = 0
         self._parents: tuple[Batch | None, int] = None, 0
-        self._failing_at: dict[Record, int] = {}
+        self._failing_at: dict[object, int] = {}
 
     def begin_run(self, *, open_ended: bool) -> None:
         """In a run with an end time, only a loop that takes no time is a reason to stop."""
@@ -66,7 +67,10 @@ class Trace:
             self._put_in += 1
             return
         if self._parents[0] is not self.cause._batch:
-            self._parents = self.cause._batch, max(r._generation for r in self.cause.records)
+            self._parents = (
+                self.cause._batch,
+                max((r._generation for r in self.cause.records), default=0),
+            )
         record._generation = self._parents[1] + 1
         if record._generation > self.mappings:  # So it has been through some mapping twice.
             self._count_lap(self.cause, record)
@@ -85,7 +89,7 @@ class Trace:
                 )
             )
 
-    def is_hopeless(self, record: Record, failures: int) -> bool:
+    def is_hopeless(self, record: object, failures: int) -> bool:
         """Whether to give up on a record that only its retention period would ever end."""
         if failures % PATIENCE:
             return False

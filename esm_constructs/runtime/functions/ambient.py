@@ -1,4 +1,4 @@
-"""Send a handler's sleeps, prints and log records to its invocation, and nobody else's.
+"""Send a handler's prints and log records to its invocation, and nobody else's.
 
 These hooks are in place only while a run is. Each asks which thread called it, so the test runner's
 own threads, and code that kept a hook after the run, get the real thing.
@@ -10,7 +10,6 @@ import io
 import logging
 import sys
 import threading
-import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Any, TextIO
@@ -20,7 +19,6 @@ if TYPE_CHECKING:
     from esm_constructs.runtime.functions.environment import Environment
 
 _OWNER = "_esm_environment"
-_real_sleep = time.sleep
 
 
 def adopt(thread: threading.Thread, environment: Environment) -> None:
@@ -29,15 +27,11 @@ def adopt(thread: threading.Thread, environment: Environment) -> None:
 
 def current_call() -> Call | None:
     """The latest invocation of the environment that this thread belongs to."""
-    environment: Environment | None = getattr(threading.current_thread(), _OWNER, None)
-    return environment.call if environment else None
-
-
-def _sleep(seconds: float) -> None:
-    if call := current_call():
-        call.sleep(seconds)
-    else:
-        _real_sleep(seconds)
+    thread = threading.current_thread()
+    environment: Environment | None = getattr(thread, _OWNER, None)
+    if environment is None or (thread is environment.strand and environment.strand.scheduling):
+        return None
+    return environment.call
 
 
 class _Output(io.TextIOBase):
@@ -64,6 +58,16 @@ class _Output(io.TextIOBase):
         if self.real is not None and (current_call() is None or "pdb" in sys.modules):
             self.real.flush()
 
+    @property
+    def buffer(self) -> _Bytes:
+        return _Bytes(self)
+
+    def fileno(self) -> int:
+        return int(self._outside().fileno())
+
+    def reconfigure(self, **_: object) -> None:
+        """It is UTF-8 and unbuffered already."""
+
     def writable(self) -> bool:
         return True
 
@@ -75,6 +79,18 @@ class _Output(io.TextIOBase):
                 yield
         finally:
             self.real = None
+
+
+class _Bytes(io.RawIOBase):
+    def __init__(self, output: _Output) -> None:
+        self._output = output
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: Any) -> int:
+        self._output.write(bytes(data).decode(errors="replace"))
+        return len(data)
 
 
 _STDOUT, _STDERR = _Output("stdout"), _Output("stderr")
@@ -102,7 +118,6 @@ def replaced(owner: object, name: str, value: object) -> Iterator[None]:
 @contextmanager
 def installed() -> Iterator[None]:
     with ExitStack() as stack:
-        stack.enter_context(replaced(time, "sleep", _sleep))
         # A `__pycache__` in the function's folder would change its asset hash.
         stack.enter_context(replaced(sys, "dont_write_bytecode", True))
         stack.enter_context(_STDOUT.installed())

@@ -4,24 +4,26 @@ from __future__ import annotations
 
 import math
 import os
+import threading
 import traceback
 from collections.abc import Callable
-from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
 from esm_constructs.errors import BadHandler
 from esm_constructs.runtime.core.invocation import FunctionError, Invocation
-from esm_constructs.runtime.core.scheduler import EPOCH_MS
+from esm_constructs.runtime.core.scheduler import EPOCH_MS, Entry, iso_time
 from esm_constructs.runtime.functions import failures
+from esm_constructs.runtime.functions.child import Child, Overran
 from esm_constructs.runtime.functions.code import Handler
 from esm_constructs.runtime.functions.context import LambdaContext
+from esm_constructs.runtime.functions.crew import Waiter, whole_ms
 from esm_constructs.runtime.functions.relay import Killed
 
 if TYPE_CHECKING:
     from esm_constructs.runtime.functions.environment import Environment
     from esm_constructs.runtime.functions.pool import Pool
 
-IMPORT_REAL_S = 30.0
+IMPORT_REAL_S = MAX_REAL_S = 30.0
 
 
 class Call:
@@ -36,21 +38,50 @@ class Call:
     ) -> None:
         self.invocation, self.host = invocation, pool.host
         self.real_s_left = pool.real_s
-        self._pool, self._environment, self._done = pool, environment, done
+        self._pool, self.environment, self._done = pool, environment, done
+        self.crew = environment.crew
         self._scheduler = pool.host.scheduler
         self._deadline_ms = invocation._started_ms + pool.timeout_ms
         self._over = False
         """Once set, nothing that the handler does has any effect."""
         self._reusable = True
+        self._waking: Entry | None = None
 
     # What the handler's own calls turn into
+
+    @property
+    def now_ms(self) -> int:
+        return self._scheduler.now_ms
+
+    @property
+    def on_own_thread(self) -> bool:
+        """Rather than on one that the handler started."""
+        return threading.current_thread() is self.environment.strand
 
     def sleep(self, seconds: float) -> None:
         if seconds < 0:
             raise ValueError("sleep length must be non-negative")
+        if not self.on_own_thread:
+            (waiter := Waiter(self)).acquire()
+            waiter.acquire(timeout=seconds)
+        elif self.crew.size:
+            self.crew.wait(self, lambda _: False, seconds)
+        else:
+            self.park_until(self.now_ms + whole_ms(seconds))
+
+    def wake(self) -> None:
+        """End a wakeable wait now."""
+        if self._waking and not self._over:
+            self._waking[-1] = None
+            self._waking = None
+            self.host.relay.resume(self.environment.strand, self.now_ms)
+
+    def park_until(self, time_ms: int, *, wakeable: bool = False) -> None:
         self.check_alive()
-        wait_ms = math.ceil(round(min(seconds * 1000, self.remaining_ms()), 6))
-        self.host.park(self._environment, self._scheduler.now_ms + wait_ms)
+        alarm = self.host.relay.resume(self.environment.strand, min(time_ms, self._deadline_ms))
+        self._waking = alarm if wakeable else None
+        self.host.suspend(self.environment)
+        self._waking = None
         if self.remaining_ms() <= 0:
             stack = failures.users_frames(traceback.extract_stack())
             self._time_out(f"It was waiting here:\n{''.join(stack.format())}")
@@ -59,11 +90,11 @@ class Call:
     def give_way(self) -> None:
         """Before an AWS call: let the seed choose another handler to go first."""
         self.check_alive()
-        if self._scheduler.shuffles:
-            self.host.park(self._environment, self._scheduler.now_ms)
+        if self._scheduler.shuffles and self.on_own_thread and not self.crew.size:
+            self.park_until(self.now_ms)
 
     def check_alive(self) -> None:
-        if self._over or self._environment.strand.cut_off:
+        if self._over or self.environment.strand.cut_off:
             raise Killed
 
     def log(self, text: str) -> None:
@@ -77,26 +108,32 @@ class Call:
 
     @property
     def timestamp(self) -> str:
-        now = datetime.fromtimestamp((EPOCH_MS + self._scheduler.now_ms) / 1000, UTC)
-        return now.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+        return iso_time(self.now_ms)
 
     # Its life, as the relay drives it
 
     def run(self) -> None:
         invocation, request_id = self.invocation, self.invocation.request_id
         response, error = None, None
-        self.host.enter(self._environment)
+        self.host.enter(self.environment)
         os.environ["_X_AMZN_TRACE_ID"] = self._trace_header()
         try:
-            handler = self._environment.handler or self._import()
+            handler = self.environment.handler or self._import()
             if (response := handler(invocation.event, self._context())) is not None:
                 response = failures.marshalled(response, request_id)
+            self.crew.settle()
         except Killed:
             return
+        except Overran:
+            self._time_out("It held on too long in real time, and its process was killed.\n")
+            invocation._stalled = True
         except failures.Failed as failure:
             response, error = None, failure.error
-        except SystemExit as exit_:
-            error, self._reusable = failures.exited(request_id, exit_.code), False
+        except (SystemExit, failures.Exited) as exit_:
+            error, self._reusable = failures.exited(request_id, next(iter(exit_.args), None)), False
+        except BadHandler as refusal:
+            error, self._reusable = failures.raised(refusal, request_id), False
+            self.host.trace.stop(refusal)
         except Exception as exception:
             error = failures.raised(exception, request_id)
             self.log(f"[ERROR] {error.traceback}\n")
@@ -111,14 +148,24 @@ class Call:
         assert pool.code is not None
         self.real_s_left, self._reusable = IMPORT_REAL_S, False
         try:
-            self._environment.handler = pool.code.load()
+            self.environment.handler = pool.code.load() if pool.code.in_process else self._spawn()
         except failures.Failed as failure:
-            self.log(f"[ERROR] {failure.error.traceback or failure.error}\n")
+            if pool.code.in_process:
+                self.log(f"[ERROR] {failure.error.traceback or failure.error}\n")
             if failure.error.type.startswith("Runtime."):  # No retry could go any better.
                 self.host.trace.stop(_bad_handler(pool, failure.error))
             raise
         self.real_s_left, self._reusable = pool.real_s, not self._over
-        return self._environment.handler
+        return self.environment.handler
+
+    def _spawn(self) -> Handler:
+        pool, self.real_s_left = self._pool, math.inf  # The child keeps its own time.
+        assert pool.code is not None
+        child = Child(self.environment, pool.code, self.host.open_endpoint())
+        self.environment.child = child
+        child.load()
+        real_s = min(pool.timeout_ms / 1000, MAX_REAL_S)
+        return lambda event, context: child.call(event, context, real_s)
 
     def _trace_header(self) -> str:
         digits = self.invocation.request_id[:8]
@@ -134,7 +181,7 @@ class Call:
             pool.memory_mb,
             self.invocation.request_id,
             pool.log_group,
-            self._environment.log_stream,
+            self.environment.log_stream,
             self.remaining_ms,
         )
 
@@ -143,7 +190,7 @@ class Call:
         if latency_ms and latency_ms >= self.remaining_ms():
             self._time_out()
         self._over = True
-        self._environment.strand.retired = not self._reusable
+        self.environment.strand.retired = not self._reusable
         self._end_in(min(latency_ms, self.remaining_ms()))
 
     def abandon(self, stack: traceback.StackSummary) -> None:
@@ -171,14 +218,15 @@ class Call:
             invocation.outcome = "success"
         else:
             invocation.outcome = "timeout" if invocation.error.type == failures.TIMEOUT else "error"
-        self._pool.release(self._environment, reusable=self._reusable)
+        self._pool.release(self.environment, reusable=self._reusable)
         self._done(invocation)
 
 
 def _bad_handler(pool: Pool, error: FunctionError) -> BadHandler:
     assert pool.code is not None
     where = "its inline code" if pool.model.inline_code is not None else str(pool.code.root)
+    how = " (Lambda has the AWS SDK built in, but here it takes `npm install`)" * pool.code.is_node
     return BadHandler(
         f"{pool.title} cannot load its handler {pool.code.handler} from {where}. {error}. Correct "
-        "the handler's name or code, or install what it imports."
+        f"the handler's name or code, or install what it imports{how}."
     )

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import importlib
+import os
+import shutil
 import sys
 import zipfile
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
 from esm_constructs.errors import BadHandler, Unsupported
 from esm_constructs.model.function import Function
+from esm_constructs.model.resource import Resource
 from esm_constructs.runtime.core.invocation import FunctionError
 from esm_constructs.runtime.functions.failures import Failed, raised
 
@@ -28,20 +31,62 @@ _ALWAYS_SHARED = frozenset(
 class Code:
     root: Path
     handler: str
+    layers: tuple[Path, ...]
+    is_node: bool
+    interpreter: str | None
+    """The program that runs it in a child process, if one does."""
+    home: Path
+    """The folder that the runtime was started from."""
 
     @classmethod
-    def locate(cls, function: Function, title: str, scratch: Callable[[], Path]) -> Code:
+    def locate(
+        cls,
+        function: Function,
+        title: str,
+        interpreter: str | None,
+        home: Path,
+        scratch: Callable[[], Path],
+    ) -> Code:
         instead = f"Pass handlers={{{title!r}: callable}} to stand in for it."
-        if not (function.runtime or "").startswith("python"):
+        if not (function.runtime or "").startswith(("python", "nodejs")):
             kind = f"the {function.runtime} runtime" if function.runtime else "a container image"
             raise Unsupported(f"{title} uses {kind}, which cannot run here. {instead}")
-        if function.inline_code is not None:
+        is_node = str(function.runtime).startswith("nodejs")
+        if is_node and not (interpreter := interpreter or shutil.which("node")):
+            raise Unsupported(
+                f"{title} needs Node.js, and there is no `node` on the PATH. {instead}"
+            )
+        if (inline := function.inline_code) is not None:
             root = scratch()
-            (root / "index.py").write_text(function.inline_code, encoding="utf-8")
-            return cls(root, function.handler)
-        if function.asset is None:
+            (root / ("index.js" if is_node else "index.py")).write_text(inline, encoding="utf-8")
+        elif function.asset is None:
             raise BadHandler(f"{title} has its code in S3, not on this machine. {instead}")
-        return cls(unpacked(function.asset, title, scratch), function.handler)
+        else:
+            root = unpacked(function.asset, title, scratch)
+        found = (function.deployment.find(Resource, str(a), function) for a in function.layer_arns)
+        layers = [unpacked(each.asset, each.path, scratch) for each in found if each and each.asset]
+        return cls(root, function.handler, tuple(reversed(layers)), is_node, interpreter, home)
+
+    @property
+    def in_process(self) -> bool:
+        return self.interpreter is None
+
+    @cached_property
+    def search_path(self) -> list[Path]:
+        """Its own folder, then its layers. One that SAM has yet to build is used as it is."""
+        forms: tuple[str, ...]
+        if self.is_node:
+            forms = ("nodejs/node*/node_modules", "nodejs/node_modules", "node_modules")
+            # Lambda has the SDK built in. Here it comes from the project.
+            project = [folder / "node_modules" for folder in (self.home, *self.home.parents)]
+            project += map(Path, filter(None, os.environ.get("NODE_PATH", "").split(os.pathsep)))
+        else:
+            forms, project = ("python/lib/python*/site-packages", "python"), []
+        in_layers = (
+            [path for form in forms for path in sorted(layer.glob(form))] or [layer]
+            for layer in self.layers
+        )
+        return [self.root, *(path for paths in in_layers for path in paths), *project]
 
     @property
     def _module(self) -> str:
@@ -49,11 +94,12 @@ class Code:
 
     @cached_property
     def module_names(self) -> frozenset[str]:
-        """The top-level modules that importing from this code would find."""
+        """The top-level modules of which each environment has its own copy."""
         names = {
             entry.name.partition(".")[0]
-            for entry in self.root.iterdir()
-            if entry.suffix == ".py" or entry.is_dir()
+            for folder in self.search_path
+            for entry in folder.iterdir()
+            if entry.suffix == ".py" or (entry.is_dir() and not _has_native_code(entry))
         }
         own = self._module.partition(".")[0]
         return frozenset((names - sys.stdlib_module_names | {own}) - _ALWAYS_SHARED - {""})
@@ -79,6 +125,12 @@ class Code:
             message = f"Handler '{name}' missing on module '{module_name}'"
             raise Failed(FunctionError("Runtime.HandlerNotFound", message, "", ""))
         return handler
+
+
+@lru_cache(maxsize=4_096)
+def _has_native_code(package: Path) -> bool:
+    """Such a package can be loaded only once in a process, so it is shared."""
+    return package.name.isidentifier() and any(package.rglob("*.so"))
 
 
 def unpacked(asset: Path, title: str, scratch: Callable[[], Path]) -> Path:

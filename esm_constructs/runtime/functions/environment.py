@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING
 
 from esm_constructs.runtime.core.scheduler import EPOCH_MS
 from esm_constructs.runtime.functions import ambient
+from esm_constructs.runtime.functions.child import Child
 from esm_constructs.runtime.functions.code import Handler
 from esm_constructs.runtime.functions.context import reserved_variables
+from esm_constructs.runtime.functions.crew import Crew
 from esm_constructs.runtime.functions.relay import Strand
 from esm_constructs.runtime.functions.workspace import Workspace
 
@@ -36,7 +38,16 @@ class Environment:
             "LAMBDA_RUNTIME_DIR": sys.prefix,
             "LAMBDA_TASK_ROOT": root,
         }
-        self.workspace = Workspace(variables, [root, *outer.path] if code else outer.path, root)
-        self.workspace.own_names.update(code.module_names if code else ())
+        self.workspace = Workspace(variables, outer.path, root)
+        if code and code.in_process:
+            self.workspace.path = [*map(str, code.search_path), *outer.path]
+            self.workspace.own_names.update(code.module_names)
+        self.crew = Crew()
+        self.child: Child | None = None
         self.strand = Strand(host.relay, f"{pool.title} {self.log_stream[-32:][:8]}")
         ambient.adopt(self.strand, self)
+
+    def close(self) -> None:
+        self.crew.dismiss()
+        if self.child:
+            self.child.close()

@@ -24,6 +24,10 @@ class Failed(Exception):
         self.error = error
 
 
+class Exited(Exception):
+    """A child process ended by itself. The argument is its status."""
+
+
 def users_frames(stack: traceback.StackSummary) -> traceback.StackSummary:
     """Without the runtime's own frames, and the thread and import machinery around them."""
     first = next((i for i, frame in enumerate(stack) if frame.filename.startswith(_OURS)), 0)

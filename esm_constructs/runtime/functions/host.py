@@ -5,14 +5,15 @@ from __future__ import annotations
 import sys
 import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from esm_constructs.errors import InvalidInput
 from esm_constructs.runtime.core.scheduler import Scheduler
 from esm_constructs.runtime.core.trace import Trace
-from esm_constructs.runtime.functions import ambient
+from esm_constructs.runtime.functions import ambient, clock
+from esm_constructs.runtime.functions.child import Endpoint
 from esm_constructs.runtime.functions.environment import Environment
 from esm_constructs.runtime.functions.relay import Relay
 from esm_constructs.runtime.functions.workspace import Switchboard, Workspace
@@ -24,6 +25,8 @@ _PROCESS = threading.Lock()
 
 class Host:
     _board: Switchboard
+    open_endpoint: Callable[[], Endpoint]
+    """For a child process. The world that answers it sets this."""
 
     def __init__(self, scheduler: Scheduler, trace: Trace, ids: Identifiers) -> None:
         self.scheduler, self.trace, self.ids = scheduler, trace, ids
@@ -40,7 +43,8 @@ class Host:
     def _hosting(self) -> Iterator[None]:
         if ambient.current_call():
             raise InvalidInput("A handler cannot run or close a runtime. Use time.sleep to wait.")
-        with _PROCESS, ambient.installed():
+        with _PROCESS, ambient.installed(), clock.installed(self.scheduler.now_ms) as move_date:
+            self._move_date, self._date_ms = move_date, self.scheduler.now_ms
             self._board = Switchboard()
             try:
                 yield
@@ -55,9 +59,12 @@ class Host:
     def enter(self, environment: Environment) -> None:
         if self._board.active is not environment.workspace:
             self._board.switch(environment.workspace)
+        if self._date_ms != self.scheduler.now_ms:
+            self._date_ms = self.scheduler.now_ms
+            self._move_date(self._date_ms)
 
-    def park(self, environment: Environment, until_ms: int) -> None:
-        self.relay.park(environment.strand, until_ms)
+    def suspend(self, environment: Environment) -> None:
+        self.relay.suspend(environment.strand)
         self.enter(environment)
 
     def keep(self, environment: Environment) -> Environment:
@@ -66,6 +73,7 @@ class Host:
 
     def discard(self, environment: Environment) -> None:
         del self._environments[environment]
+        environment.close()
 
     def scratch(self) -> Path:
         """A new folder that lasts as long as the runtime."""
@@ -78,6 +86,7 @@ class Host:
                 if environment.call and environment.call.invocation.outcome is None:
                     self.enter(environment)  # Its `finally` blocks are about to run.
                 self.relay.end(environment.strand)
+                environment.close()
         self._environments.clear()
         for folder in self._scratch:
             sys.path_importer_cache.pop(str(Path(folder.name).resolve()), None)

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from functools import cached_property
+from pathlib import Path
 
 from esm_constructs.model.function import Function
 from esm_constructs.model.resource import symbolic
 from esm_constructs.model.unknown import is_known, known
 from esm_constructs.runtime.blueprint import needing_values
 from esm_constructs.runtime.core.invocation import Invocation
-from esm_constructs.runtime.functions.call import Call
+from esm_constructs.runtime.functions.call import MAX_REAL_S, Call
 from esm_constructs.runtime.functions.code import Code, Handler
 from esm_constructs.runtime.functions.context import log_group
 from esm_constructs.runtime.functions.environment import Environment
@@ -18,20 +20,27 @@ from esm_constructs.runtime.functions.host import Host
 
 # The watchdog allows a call its function's timeout in real seconds, within these bounds. The floor
 # leaves room for a slow machine; the ceiling keeps a 15-minute function from hanging a test.
-MIN_REAL_S, MAX_REAL_S = 5.0, 30.0
+MIN_REAL_S = 5.0
 
 
 class Pool:
     def __init__(
-        self, host: Host, model: Function, title: str, replacement: Handler | None, latency_ms: int
+        self,
+        host: Host,
+        model: Function,
+        title: str,
+        replacement: Handler | None,
+        latency_ms: int,
+        interpreter: str | None,
     ) -> None:
         self.host, self.model, self.title = host, model, title
         self.replacement, self.latency_ms = replacement, latency_ms
         self.timeout_ms = model.timeout_s * 1000
         self.memory_mb, self.log_group = str(model.memory_mb), log_group(model)
-        self.real_s = min(max(model.timeout_s, MIN_REAL_S), MAX_REAL_S)
-        self._reserved = model.reserved_concurrency
-        self._running = 0
+        self._real_s = min(max(model.timeout_s, MIN_REAL_S), MAX_REAL_S)
+        self.reserved = model.reserved_concurrency
+        self._interpreter = interpreter
+        self.running = 0
         self._idle: dict[str, list[Environment]] = {}
 
     # Looked for at the first cold start: a function that no test triggers needs neither.
@@ -41,7 +50,17 @@ class Pool:
         if self.replacement is not None:
             return None
         with needing_values(self.model):
-            return Code.locate(self.model, self.title, self.host.scratch)
+            return Code.locate(
+                self.model,
+                self.title,
+                self._interpreter,
+                Path(self.host.outer.directory),
+                self.host.scratch,
+            )
+
+    @cached_property
+    def real_s(self) -> float:
+        return math.inf if self.code and not self.code.in_process else self._real_s
 
     @cached_property
     def variables(self) -> dict[str, str]:
@@ -52,9 +71,9 @@ class Pool:
             return {name: symbolic(value) for name, value in stated.items() if is_known(value)}
 
     def invoke(self, invocation: Invocation, done: Callable[[Invocation], None]) -> bool:
-        if self._reserved is not None and self._running >= self._reserved:
+        if self.reserved is not None and self.running >= self.reserved:
             return False
-        self._running += 1
+        self.running += 1
         scheduler = self.host.scheduler
         scheduler.handler_at(scheduler.now_ms, lambda: self._start(invocation, done))
         return True
@@ -69,7 +88,7 @@ class Pool:
         host.relay.assign(environment.strand, environment.call)
 
     def release(self, environment: Environment, *, reusable: bool) -> None:
-        self._running -= 1
+        self.running -= 1
         if reusable:
             self._idle.setdefault(environment.version, []).append(environment)
         else:

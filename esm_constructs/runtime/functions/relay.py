@@ -18,7 +18,7 @@ import traceback
 from types import FrameType
 from typing import Protocol
 
-from esm_constructs.runtime.core.scheduler import Scheduler
+from esm_constructs.runtime.core.scheduler import Entry, Scheduler
 
 _TICK_S = 0.05
 _GRACE_S = 1.0
@@ -52,6 +52,12 @@ class Strand(threading.Thread):
         """It ends when its task does."""
         self.cut_off = False
         """It has lost the baton for good, and must touch nothing."""
+        self._relay = relay
+
+    @property
+    def scheduling(self) -> bool:
+        """Whether it is between handlers, and running the runtime's own code."""
+        return self._relay._in_handler is not self and not self.cut_off
 
 
 class Relay:
@@ -82,12 +88,14 @@ class Relay:
         if strand.ident is None:
             strand.start()
 
-    def park(self, strand: Strand, until_ms: int) -> None:
-        """From a handler: let all else that is due by `until_ms` happen first."""
+    def suspend(self, strand: Strand) -> None:
+        """From a handler: let all else happen, until something calls `resume`."""
         self._leave_handler(strand)
-        self._scheduler.handler_at(until_ms, lambda: setattr(self, "_wanted", strand))
         self._pass_baton(strand)
         self._in_handler = strand
+
+    def resume(self, strand: Strand, at_ms: int) -> Entry:
+        return self._scheduler.handler_at(at_ms, lambda: setattr(self, "_wanted", strand))
 
     def end(self, strand: Strand) -> None:
         """Between runs: end a strand, and unwind the handler that is parked on it."""

@@ -9,6 +9,7 @@ from __future__ import annotations
 import logging
 import os
 import sys
+import time
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from types import ModuleType
@@ -49,6 +50,8 @@ class Switchboard:
         for name in now.variables.keys() - new.variables.keys():
             del os.environ[name]
         os.environ.update(new.variables.items() - now.variables.items())
+        if new.variables.get("TZ") != now.variables.get("TZ") and hasattr(time, "tzset"):
+            time.tzset()
         sys.path[:] = new.path
         if new.directory != now.directory:
             os.chdir(new.directory)

@@ -50,6 +50,32 @@ POLLED = {
 }
 
 
+def _on_topic(event: dict[str, Any], function: Any) -> tuple[str, dict[str, Any]]:
+    links = {"TopicArn": event.get("Topic"), "Endpoint": function, "Protocol": "lambda"}
+    return "AWS::SNS::Subscription", event | links
+
+
+def _on_rule(event: dict[str, Any], function: Any) -> tuple[str, dict[str, Any]]:
+    target = {key: event.get(key) for key in ("Input", "InputPath", "InputTransformer")}
+    rule = {"EventPattern": event.get("Pattern"), "Targets": [target | {"Arn": function}]}
+    return "AWS::Events::Rule", event | rule
+
+
+def _on_bucket(event: dict[str, Any], function: Any) -> tuple[str, dict[str, Any]]:
+    wanted = {"LambdaFunctionConfigurations": [event | {"LambdaFunctionArn": function}]}
+    properties = {"BucketName": event.get("Bucket"), "NotificationConfiguration": wanted}
+    return "Custom::S3BucketNotifications", properties
+
+
+PUSHED = {
+    "CloudWatchEvent": _on_rule,
+    "EventBridgeRule": _on_rule,
+    "S3": _on_bucket,
+    "SNS": _on_topic,
+}
+"""Events that are no mappings, but that the runtime delivers."""
+
+
 def written_as(kind: Polled) -> dict[str, str]:
     renamed = {"EventSourceArn": kind.key, "SelfManagedEventSource": kind.key}
     return renamed | {kind.block: kind.in_block[0]} if kind.block else renamed

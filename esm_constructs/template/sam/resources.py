@@ -129,7 +129,12 @@ class Expansion:
         if kind == "SNS" and given.get("SqsSubscription") not in (None, False, "false"):
             given = self._subscription(name, declared, given)
             kind, name = "SQS", f"{name}EventSourceMapping"
-        if kind not in (*events.POLLED, "S3", "SNS") and did_you_mean(kind, events.POLLED):
+        elif kind in events.PUSHED:
+            is_alias = self.resources[target["Ref"]].type.endswith("Alias")
+            function = target if is_alias else _arn(target["Ref"])
+            plain, properties = events.PUSHED[kind](given, function)
+            self.resources[name] = replace(declared, type=plain, properties=properties)
+        if kind not in (*events.POLLED, *events.PUSHED) and did_you_mean(kind, events.POLLED):
             types = ", ".join(events.POLLED)
             raise self._fault(f"the event {name} has the type {kind}. Write one of {types}")
         if polled := events.POLLED.get(kind):

@@ -2,20 +2,16 @@
 
 from __future__ import annotations
 
-import json
 from json.encoder import encode_basestring
 from typing import Any, cast
 
 from esm_constructs.runtime.core.record import Delivery
 from esm_constructs.runtime.identifiers import UUID_LENGTH
+from esm_constructs.runtime.sources.payloads import json_bytes
 from esm_constructs.runtime.sources.sqs.message import Message, md5
 
 _ATTRIBUTES_DIGEST = "md5OfMessageAttributes"
 _NULL_DIGEST_BYTES = len(f'"{_ATTRIBUTES_DIGEST}":null,')
-
-
-def json_bytes(value: object) -> int:
-    return len(json.dumps(value, separators=(",", ":"), ensure_ascii=False).encode())
 
 
 def variable_bytes(message: Message) -> int:

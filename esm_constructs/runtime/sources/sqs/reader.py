@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import cast
 
-from esm_constructs.model.filters import Criteria
 from esm_constructs.runtime.core.batcher import Taken
+from esm_constructs.runtime.core.plan import Plan
 from esm_constructs.runtime.core.record import Delivery, Fate, Record
 from esm_constructs.runtime.sources.sqs.event import Shape
 from esm_constructs.runtime.sources.sqs.message import Message
@@ -14,9 +14,16 @@ from esm_constructs.runtime.sources.sqs.store import Store
 
 
 class Reader:
-    def __init__(self, store: Store, criteria: Criteria | None, *, windowed: bool) -> None:
-        self._store, self._criteria = store, criteria
+    def __init__(self, store: Store, *, windowed: bool) -> None:
+        self._store = store
         self.shape = Shape(store.arn, store.model.region, store.handle_prefix, windowed=windowed)
+        self.envelope_bytes = self.shape.envelope_bytes
+
+    def follow(self, plan: Plan) -> None:
+        self._criteria, self._counts = plan.criteria, plan.route.counts
+
+    def release(self, deliveries: list[Delivery]) -> None:
+        """SQS is not told. They come back when their visibility timeout ends."""
 
     @property
     def lease_ms(self) -> int:
@@ -42,7 +49,9 @@ class Reader:
     def _passes(self, message: Message, receives: int) -> bool:
         assert self._criteria is not None
         [fields] = self.shape.render([(message, receives)])["Records"]
-        return self._criteria.accepts(fields, message.body)
+        if not (passes := self._criteria.accepts(fields, message.body)):
+            self._counts.update(("PolledEventCount", "FilteredOutEventCount"))
+        return passes
 
     def acknowledge(self, deliveries: list[Delivery], fate: Fate) -> list[Record]:
         delete = self._store.delete

@@ -1,0 +1,229 @@
+"""The services that moto answers, in this process, with a state that is this runtime's alone.
+
+moto keeps its state in globals. So for the length of each call we put ours in their place, which
+also leaves a test's own `mock_aws` as it was. moto is imported at the first call that needs it.
+"""
+
+from __future__ import annotations
+
+import json
+import socket
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from typing import Any, NamedTuple
+from urllib.parse import urlsplit
+
+import boto3
+from botocore.awsrequest import AWSRequest, AWSResponse, create_request_object
+from botocore.endpoint import convert_to_response_dict
+from botocore.parsers import create_parser
+
+from esm_constructs.errors import Unsupported
+from esm_constructs.runtime.aws.service import Caller
+from esm_constructs.runtime.core.scheduler import Scheduler
+from esm_constructs.runtime.functions import clock
+from esm_constructs.runtime.functions.ambient import replaced
+from esm_constructs.runtime.functions.context import CREDENTIALS
+
+_NEEDS_DOCKER = {("batch", "SubmitJob"), ("secretsmanager", "RotateSecret")}
+_GLOBALS = threading.RLock()
+
+
+class Wire(NamedTuple):
+    method: str
+    url: str
+    headers: dict[str, Any]
+    body: Any
+
+
+class Reply(NamedTuple):
+    status: int
+    headers: dict[str, Any]
+    body: bytes
+
+
+Send = Callable[[], Reply | None]
+Watcher = Callable[[str, Caller, Wire, Send], Reply | None]
+"""Given an operation, sends it on, and notes what it changed."""
+
+
+@cache
+def session() -> Any:
+    """One for the process, because a new session reads the service models again."""
+    return boto3.Session(*CREDENTIALS.values())
+
+
+@cache
+def _client(service: str, region: str) -> Any:
+    return session().client(service, region_name=region)
+
+
+def wire_of(request: dict[str, Any]) -> Wire:
+    prepared = create_request_object(request).prepare()
+    return Wire(prepared.method, prepared.url, dict(prepared.headers), prepared.body)
+
+
+def parsed(client: Any, operation: Any, request: Wire, reply: Reply) -> tuple[Any, dict[str, Any]]:
+    """A reply as botocore's endpoint would return it."""
+    from moto.core.botocore_stubber import MockRawResponse
+
+    response = AWSResponse(request.url, reply.status, reply.headers, MockRawResponse(reply.body))
+    fields = convert_to_response_dict(response, operation)
+    parser = create_parser(operation.service_model.resolved_protocol)
+    answer = parser.parse(fields, operation.output_shape)
+    if reply.status >= 300:
+        client._endpoint._add_modeled_error_fields(fields, answer, operation, parser)
+    return response, answer
+
+
+class Bridge:
+    def __init__(self, scheduler: Scheduler) -> None:
+        self.provisioners: dict[str, Callable[[], None]] = {}
+        """For each service, what creates the template's resources before its first call."""
+        self.watchers: dict[str, Watcher] = {}
+        self.started: set[str] = set()
+        self._scheduler = scheduler
+        self._state = _State()
+        self._inside = False
+
+    def send(self, service: str, operation: str, caller: Caller, request: Wire) -> Reply | None:
+        """None if moto does not have the operation."""
+        if (service, operation) in _NEEDS_DOCKER:
+            return None
+        with self._ours(f"{service}:{operation}"):
+            if service not in self.started:
+                self.started.add(service)
+                self.provisioners.get(service, lambda: None)()
+
+            def send() -> Reply | None:
+                return _ask_moto(service, caller, request)
+
+            watcher = self.watchers.get(service)
+            return watcher(operation, caller, request, send) if watcher else send()
+
+    def call(self, service: str, operation: str, caller: Caller, **parameters: Any) -> Any:
+        """For the runtime's own use. If it fails, the answer has an `Error`."""
+        client = _client(service, caller.region)
+        model = client.meta.service_model.operation_model(operation)
+        request = client._serializer.serialize_to_request(parameters, model)
+        query = "&".join(request["query_string"] or ())
+        url = client.meta.endpoint_url + request["url_path"] + f"?{query}" * bool(query)
+        wire = wire_of(request | {"url": url, "context": {}})
+        reply = self.send(service, operation, caller, wire)
+        assert reply is not None
+        return parsed(client, model, wire, reply)[1]
+
+    def json(self, operation: str, caller: Caller, **request: Any) -> Any:
+        """A DynamoDB call in its own JSON, from inside `send`. Nothing watches it."""
+        headers = {
+            "Content-Type": "application/x-amz-json-1.0",
+            "X-Amz-Target": f"DynamoDB_20120810.{operation}",
+        }
+        url = f"https://dynamodb.{caller.region}.amazonaws.com/"
+        with self._ours(f"dynamodb:{operation}"):
+            reply = _ask_moto("dynamodb", caller, Wire("POST", url, headers, json.dumps(request)))
+        return json.loads(reply.body) if reply and reply.status == 200 else {}
+
+    def close(self) -> None:
+        if self.started:
+            from moto.core.model_instances import reset_model_data
+            from moto.core.models import MockAWS
+
+            self._state = _State()
+            if not MockAWS._nested_count:  # moto lists every object that it has ever made.
+                reset_model_data()
+
+    @contextmanager
+    def _ours(self, action: str) -> Iterator[None]:
+        with _GLOBALS, ExitStack() as stack:
+            if not self._inside:
+                stack.enter_context(self._state.in_place(action))
+                stack.enter_context(replaced(self, "_inside", True))
+                stack.enter_context(clock.at(self._scheduler.now_ms))
+                stack.enter_context(_no_connections(action))
+            yield
+
+
+class _State:
+    def __init__(self) -> None:
+        self._held: list[tuple[Any, dict[str, Any], dict[str, Any]]] = []
+
+    @contextmanager
+    def in_place(self, action: str) -> Iterator[None]:
+        try:
+            from moto.core.base_backend import BackendDict
+        except ImportError:
+            raise Unsupported(
+                f"{action} is answered by moto, which is not installed. Install "
+                "esm-constructs[test]."
+            ) from None
+        self._swap(BackendDict._instances)
+        try:
+            yield
+        finally:
+            self._swap(BackendDict._instances)
+
+    def _swap(self, live: list[Any]) -> None:
+        coming, self._held = self._held, []
+        for backends in live:
+            buckets = getattr(backends, "bucket_accounts", {})  # S3 keeps this beside them.
+            self._held.append((backends, dict(backends.items()), dict(buckets)))
+            backends.clear()
+            buckets.clear()
+        live[:] = [backends for backends, _, _ in coming]
+        for backends, accounts, buckets in coming:
+            backends.update(accounts)
+            getattr(backends, "bucket_accounts", {}).update(buckets)
+
+
+@contextmanager
+def _no_connections(action: str) -> Iterator[None]:
+    """Some of moto's services would call a webhook, or Docker."""
+    thread, connect = threading.current_thread(), socket.socket.connect
+
+    def refuse(self: socket.socket, address: Any) -> None:
+        if threading.current_thread() is thread:
+            raise Unsupported(f"{action} would connect to {address}, and the runtime does not.")
+        connect(self, address)
+
+    socket.socket.connect = refuse  # type: ignore[method-assign, assignment]
+    try:
+        yield
+    finally:
+        del socket.socket.connect
+
+
+def _ask_moto(service: str, caller: Caller, request: Wire) -> Reply | None:
+    from moto.core.botocore_stubber import BotocoreStubber
+
+    url = urlsplit(request.url)
+    if ".amazonaws.com" not in url.netloc:  # A handler's own endpoint_url is not used.
+        host = urlsplit(_client(service, caller.region).meta.endpoint_url).netloc
+        url = url._replace(scheme="https", netloc=host)
+    scope = f"testing/20260101/{caller.region}/{_signing_name(service)}/aws4_request"
+    headers = {name: value for name, value in request.headers.items() if name.lower() != "host"} | {
+        "Authorization": f"AWS4-HMAC-SHA256 Credential={scope}, SignedHeaders=host, Signature=0",
+        "x-moto-account-id": caller.account,
+    }
+    prepared = AWSRequest(request.method, url.geturl(), headers).prepare()
+    prepared.body = request.body
+    prepared.headers.update(headers)
+    try:
+        status, reply_headers, body = BotocoreStubber().process_request(prepared) or (404, {}, None)
+    except NotImplementedError:
+        return None
+    except ImportError as error:
+        raise Unsupported(
+            f"For {service}, moto needs {error.name}. Install moto[{service}]."
+        ) from None
+    if body in (None, "Not yet implemented") and status == 404:
+        return None
+    content = body.encode() if isinstance(body, str) else body or b""
+    return Reply(int(status), dict(reply_headers), content)
+
+
+@cache
+def _signing_name(service: str) -> str:
+    return str(session()._session.get_service_model(service).signing_name)

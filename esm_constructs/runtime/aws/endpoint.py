@@ -1,0 +1,122 @@
+"""The local world over HTTP, on loopback, for the SDKs of other processes."""
+
+from __future__ import annotations
+
+import re
+import sys
+from functools import cache
+from http.server import BaseHTTPRequestHandler
+from socketserver import TCPServer
+from typing import Any
+
+from botocore.exceptions import BotoCoreError, ParamValidationError
+from botocore.validate import validate_parameters
+
+from esm_constructs.errors import EsmError, ServiceError
+from esm_constructs.runtime.aws import codec
+from esm_constructs.runtime.aws.bridge import Reply, Wire, session
+from esm_constructs.runtime.aws.world import World, status_of
+
+MAX_BODY_BYTES = 256 * 1024 * 1024
+
+_SCOPE = re.compile(r"Credential=[^/]*(?:/|%2F)\d+(?:/|%2F)([\w-]+)(?:/|%2F)([\w-]+)")
+_SIGNED_AS = {
+    "execute-api": "apigatewaymanagementapi",
+    "monitoring": "cloudwatch",
+    "states": "stepfunctions",
+}
+_NOT_PASSED_ON = ("connection", "date", "server", "status", "transfer-encoding")
+
+
+@cache
+def _model(service: str) -> Any:
+    return session()._session.get_service_model(service)
+
+
+def respond(world: World, request: Wire) -> Reply:
+    """The service and the Region are those that the request was signed for."""
+    model, headers = None, request.headers
+    try:
+        if not (scope := _SCOPE.search(headers.get("authorization", request.url))):
+            raise ServiceError("MissingAuthenticationToken", "Sign the request, with any keys.")
+        region, service = scope[1], _SIGNED_AS.get(scope[2], scope[2])
+        if "DynamoDBStreams" in headers.get("x-amz-target", ""):
+            service = "dynamodbstreams"
+        name, in_path = codec.operation_of(model := _model(service), request)
+        if (method := world.embedded(service, name)) is None:
+            return world.forward(service, name, region, request)
+        operation = model.operation_model(name)
+        try:
+            validate_parameters(
+                given := codec.decode(operation, request, in_path), operation.input_shape
+            )
+        except (AttributeError, LookupError, TypeError, ValueError, ParamValidationError) as error:
+            raise ServiceError(
+                "ValidationException", f"The request is malformed: {error}"
+            ) from None
+        try:
+            return codec.encode(operation, world.perform(method, region, given))
+        except ServiceError as error:
+            return codec.refusal(model, status_of(error), world.services[service].error(error))
+    except (EsmError, BotoCoreError) as error:
+        code = error.code if isinstance(error, ServiceError) else "UnsupportedOperation"
+        return codec.refusal(model, 400, {"Code": code, "Message": str(error)})
+
+
+class Endpoint(TCPServer):
+    """It has no thread: `handle_request` answers one request, on the caller's."""
+
+    request_queue_size = 128
+    timeout = 0
+
+    def __init__(self, world: World, port: int = 0) -> None:
+        super().__init__(("127.0.0.1", port), _Exchange)
+        self.world, self.url = world, f"http://127.0.0.1:{self.server_address[1]}"
+
+    def handle_error(self, request: Any, client_address: Any) -> None:
+        if not isinstance(sys.exception(), OSError):  # The client has gone, which is its affair.
+            raise
+
+
+class _Exchange(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+    timeout = 10
+    server: Endpoint
+
+    def _answer(self) -> None:
+        headers = {name.lower(): value for name, value in self.headers.items()}
+        url = f"https://{headers.get('host', 'localhost')}{self.path}"
+        if (body := self._body(headers)) is None:
+            reply = codec.refusal(
+                None, 413, {"Code": "RequestTooLarge", "Message": "Over 256 MiB."}
+            )
+        else:
+            reply = respond(self.server.world, Wire(self.command, url, headers, body))
+        self.send_response_only(reply.status)
+        own = {name.lower(): value for name, value in reply.headers.items()}
+        if self.command != "HEAD" or "content-length" not in own:
+            own["content-length"] = len(reply.body)
+        for name in own.keys() - _NOT_PASSED_ON:
+            self.send_header(name, str(own[name]))
+        self.send_header("Connection", "close")
+        self.end_headers()
+        self.wfile.write(b"" if self.command == "HEAD" else reply.body)
+
+    do_DELETE = do_GET = do_HEAD = do_PATCH = do_POST = do_PUT = _answer
+
+    def _body(self, headers: dict[str, str]) -> bytes | None:
+        if headers.pop("transfer-encoding", "") != "chunked":
+            size = int(headers.get("content-length", 0))
+            return self.rfile.read(size) if 0 <= size <= MAX_BODY_BYTES else None
+        body = bytearray()
+        while size := int(self.rfile.readline().partition(b";")[0], 16):
+            if len(body) + size > MAX_BODY_BYTES:
+                return None
+            body += self.rfile.read(size + len("\r\n"))[:size]
+        while self.rfile.readline().strip():
+            pass
+        return bytes(body)
+
+    def log_message(self, format: str, *args: Any) -> None:
+        pass

@@ -1,0 +1,111 @@
+"""A log: shards of records that stay where they are, for any number of mappings to read."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, Protocol
+
+from esm_constructs.model.filters import Payload
+from esm_constructs.runtime.core.record import Delivery, Fate, Record
+from esm_constructs.runtime.core.scheduler import Scheduler
+from esm_constructs.runtime.core.trace import Trace
+
+_GRAVITY = {"pending": 0, "filtered": 1, "processed": 2, "expired": 3, "discarded": 4}
+
+
+class Entry(Record):
+    """With several mappings, it is pending until all are done, and then has the worst fate."""
+
+    __slots__ = ("arrived_ms", "key", "owed", "position", "shard")
+
+    shard: Shard
+    position: int
+    arrived_ms: int
+    key: Any
+    """Order is kept among the entries that share this."""
+    owed: int
+    """How many mappings have yet to settle it."""
+
+    @property
+    def source(self) -> str:
+        return self.shard.log.title
+
+    @property
+    def fate(self) -> Fate:
+        if self.owed or self._fate == "pending":
+            log = self.shard.log
+            if log.scheduler.now_ms < self.arrived_ms + log.retention_ms:
+                return "pending"
+            self._settled_ms = self.arrived_ms + log.retention_ms
+            return "expired"
+        return self._fate
+
+    def settle(self, fate: Fate, now_ms: int) -> None:
+        self.owed -= 1
+        self._settled_ms = now_ms
+        if _GRAVITY[fate] > _GRAVITY[self._fate]:
+            self._fate = fate
+
+
+class Shard:
+    def __init__(self, log: Log, id: str, parents: tuple[Shard, ...] = ()) -> None:
+        self.log, self.id, self.parents = log, id, parents
+        self.entries: list[Entry] = []
+        self.closed = False
+        self.watchers: list[Callable[[], None]] = []
+
+    def wake_watchers(self) -> None:
+        for wake in self.watchers:
+            wake()
+
+
+class Reader(Protocol):
+    def covers(self, entry: Entry) -> bool: ...
+
+    def review(self) -> None:
+        """The shards have changed."""
+
+
+class Log:
+    def __init__(self, title: str, retention_s: int, scheduler: Scheduler, trace: Trace) -> None:
+        self.title, self.retention_ms = title, retention_s * 1000
+        self.scheduler, self._trace = scheduler, trace
+        self.shards: list[Shard] = []
+        self.readers: list[Reader] = []
+
+    def append(self, shard: Shard, entry: Entry) -> None:
+        entry.shard, entry.position = shard, len(shard.entries)
+        entry.arrived_ms, entry.receives, entry._fate = self.scheduler.now_ms, 0, "pending"
+        entry.owed = 0
+        for reader in self.readers:
+            entry.owed += reader.covers(entry)
+        shard.entries.append(entry)
+        self._trace.admit(entry)
+        for wake in shard.watchers:
+            wake()
+
+    def reshard(self, *new: Shard) -> None:
+        """Add shards, and close their parents."""
+        self.shards += new
+        for parent in (parent for shard in new for parent in shard.parents):
+            parent.closed = True
+            parent.wake_watchers()
+        for reader in self.readers:
+            reader.review()
+
+
+class LogShape(Protocol):
+    """How one mapping presents a log's entries to its function."""
+
+    @property
+    def envelope_bytes(self) -> int: ...
+
+    def size(self, entry: Any) -> int:
+        """What it adds to the serialized event."""
+
+    def render(self, deliveries: list[Delivery]) -> dict[str, Any]: ...
+
+    def for_filter(self, entry: Any) -> tuple[dict[str, Any], Payload]: ...
+
+    def covers(self, entry: Any) -> bool:
+        """Whether the mapping reads it at all."""

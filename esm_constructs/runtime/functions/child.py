@@ -1,0 +1,153 @@
+"""A handler in a warm child process: Node, or Python under an interpreter of its own.
+
+The child is sent one line of JSON for each call, and answers with one. While it works, the thread
+that waits for it also collects its output and answers its SDK calls, so those happen in turn with
+everything else, as an in-process handler's do.
+"""
+
+from __future__ import annotations
+
+import codecs
+import json
+import os
+import select
+import signal
+import socket
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+from time import monotonic as real_time
+from typing import TYPE_CHECKING, Any, Protocol
+
+from esm_constructs.errors import BadHandler
+from esm_constructs.runtime.core.invocation import FunctionError
+from esm_constructs.runtime.functions import failures
+from esm_constructs.runtime.functions.code import Code
+from esm_constructs.runtime.functions.context import LambdaContext
+
+if TYPE_CHECKING:
+    from esm_constructs.runtime.functions.environment import Environment
+
+START_REAL_S = 30.0
+
+_BOOTSTRAPS = Path(__file__).with_name("bootstraps")
+_SEARCH_PATHS = ("NODE_PATH", "PYTHONPATH")
+
+
+class Endpoint(Protocol):
+    """A server on loopback, which answers only when it is told to."""
+
+    url: str
+
+    def fileno(self) -> int: ...
+
+    def handle_request(self) -> None: ...
+
+    def server_close(self) -> None: ...
+
+
+class Overran(Exception):
+    """The child used up its time, and has been killed."""
+
+
+class Child:
+    def __init__(self, environment: Environment, code: Code, endpoint: Endpoint) -> None:
+        self._environment, self._endpoint = environment, endpoint
+        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        self._channel, theirs = socket.socketpair()
+        bootstrap = _BOOTSTRAPS / ("node.cjs" if code.is_node else "python.py")
+        inherited = environment.workspace.variables.items()
+        variables = {k: v for k, v in inherited if not k.lower().endswith("_proxy")} | {
+            "AWS_ENDPOINT_URL": endpoint.url,
+            "PYTHONDONTWRITEBYTECODE": "1",
+            "PYTHONUNBUFFERED": "1",
+            "PYTHONUTF8": "1",
+            _SEARCH_PATHS[not code.is_node]: os.pathsep.join(map(str, code.search_path)),
+        }
+        try:
+            with theirs:
+                self._process = subprocess.Popen(
+                    [code.interpreter or sys.executable, bootstrap, str(theirs.fileno())],
+                    cwd=code.root,
+                    env=variables,
+                    stdin=subprocess.DEVNULL,
+                    stdout=subprocess.PIPE,
+                    stderr=subprocess.STDOUT,
+                    pass_fds=[theirs.fileno()],
+                    start_new_session=True,
+                )
+        except OSError as error:
+            self._channel.close()
+            endpoint.server_close()
+            raise BadHandler(f"{code.interpreter} cannot be started: {error.strerror}.") from None
+        assert self._process.stdout is not None
+        self._output = self._process.stdout
+        os.set_blocking(self._output.fileno(), False)
+
+    def load(self) -> None:
+        """Wait until it has imported the handler."""
+        self._answer("", START_REAL_S)
+
+    def call(self, event: Any, context: LambdaContext, real_s: float) -> bytes:
+        request = {
+            "event": event,
+            "context": {k: v for k, v in vars(context).items() if isinstance(v, str)},
+            "remaining_ms": context.get_remaining_time_in_millis(),
+            "trace": os.environ["_X_AMZN_TRACE_ID"],
+        }
+        with suppress(OSError):  # If it has died, reading says so.
+            self._channel.sendall(json.dumps(request).encode() + b"\n")
+        return self._answer(context.aws_request_id, real_s)
+
+    def _answer(self, request_id: str, real_s: float) -> bytes:
+        line = bytearray()
+        while not line.endswith(b"\n"):
+            if real_s <= 0:
+                self.close()
+                raise Overran
+            began = real_time()
+            sources: list[Any] = [self._output, self._endpoint, self._channel]
+            ready, _, _ = select.select(sources, [], [], min(real_s, 0.2))
+            real_s -= real_time() - began  # Time spent answering it is ours, and does not count.
+            self._collect()
+            if self._endpoint in ready:
+                self._endpoint.handle_request()
+            elif self._channel in ready:
+                if not (chunk := self._receive()):
+                    raise failures.Exited(self._last_status())
+                line += chunk
+        self._collect()
+        answer = json.loads(line)
+        if error := answer.get("error"):
+            stack = tuple(error["stack"])
+            text = "\n".join(stack)
+            raise failures.Failed(
+                FunctionError(error["type"], error["message"], text, request_id, stack)
+            )
+        return str(answer.get("result", "")).encode(errors="replace")
+
+    def _receive(self) -> bytes:
+        with suppress(ConnectionError):
+            return self._channel.recv(1 << 20)
+        return b""
+
+    def _last_status(self) -> int:
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(1)
+        self._collect()
+        self.close()
+        return self._process.returncode
+
+    def _collect(self) -> None:
+        if (chunk := self._output.read1(1 << 20)) and (call := self._environment.call):  # type: ignore[attr-defined]
+            call.log(self._decoder.decode(chunk))
+
+    def close(self) -> None:
+        if not self._output.closed:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._process.pid, signal.SIGKILL)
+            self._process.wait()
+            self._output.close()
+            self._channel.close()
+            self._endpoint.server_close()

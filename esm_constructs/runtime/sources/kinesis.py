@@ -1,0 +1,194 @@
+"""An embedded Kinesis stream, and its events."""
+
+from __future__ import annotations
+
+import hashlib
+from bisect import bisect_right
+from functools import lru_cache
+from json.encoder import encode_basestring
+from typing import Any, cast
+
+from esm_constructs.errors import ServiceError
+from esm_constructs.model import limits
+from esm_constructs.model.filters import Payload
+from esm_constructs.model.resource import Resource, integer
+from esm_constructs.runtime.core.log import Entry, Log, Shard
+from esm_constructs.runtime.core.record import Delivery
+from esm_constructs.runtime.core.scheduler import EPOCH_MS, Scheduler
+from esm_constructs.runtime.core.trace import Trace
+from esm_constructs.runtime.sources.payloads import Body, base64, json_bytes, raw
+
+HASH_KEYS = 2**128
+_SEQUENCE_PREFIX = "49600000000000000000000000000000000000000000"
+
+
+class KinesisRecord(Entry):
+    __slots__ = ("event_bytes",)
+
+    event_bytes: int
+
+    @property
+    def shard_id(self) -> str:
+        return self.shard.id
+
+    @property
+    def partition_key(self) -> str:
+        return str(self.key)
+
+
+class KinesisShard(Shard):
+    keys: range
+    first_sequence: str
+
+
+@lru_cache(maxsize=65_536)
+def _hash_and_size(key: str) -> tuple[int, int, int]:
+    """Its hash, its bytes, and its bytes as JSON."""
+    encoded = raw(key)
+    digest = hashlib.md5(encoded, usedforsecurity=False).digest()
+    return int.from_bytes(digest), len(encoded), len(raw(encode_basestring(key))) - len('""')
+
+
+@lru_cache(maxsize=1)
+def _time_bytes(time_ms: int) -> int:
+    return len(repr((EPOCH_MS + time_ms) / 1000))
+
+
+class Stream(Log):
+    def __init__(self, model: Resource, title: str, scheduler: Scheduler, trace: Trace) -> None:
+        hours = model.read(integer, "RetentionPeriodHours") or limits.STREAM_RETENTION_HOURS
+        super().__init__(title, hours * 3600, scheduler, trace)
+        self.model = model
+        self._max_bytes = 1024 * (
+            model.read(integer, "MaxRecordSizeInKiB") or limits.KINESIS_RECORD_KIB
+        )
+        self._count = 0
+        self.open: list[KinesisShard] = []
+        count = model.read(integer, "ShardCount") or limits.KINESIS_ON_DEMAND_SHARDS
+        edges = [HASH_KEYS * number // count for number in range(count + 1)]
+        self._replace((), *map(range, edges, edges[1:]))
+
+    def refusal(self, what: str, code: str = "InvalidArgumentException") -> ServiceError:
+        return ServiceError(code, f"{self.title}: {what}.")
+
+    @property
+    def next_sequence(self) -> str:
+        return f"{_SEQUENCE_PREFIX}{self._count + 1:012d}"
+
+    def check(self, body: Body, key: object) -> None:
+        if not (isinstance(key, str) and 0 < len(key) <= limits.KINESIS_KEY_LENGTH):
+            most = limits.KINESIS_KEY_LENGTH
+            what = f"the partition key is {key!r:.60}; Kinesis needs text of 1 to {most} characters"
+            raise self.refusal(what, "ValidationException")
+        if (size := len(raw(body)) + _hash_and_size(key)[1]) > self._max_bytes:
+            what = (
+                f"the record and its key are {size:,} bytes; the stream allows {self._max_bytes:,}"
+            )
+            raise self.refusal(
+                f"{what}. Shrink it, or raise MaxRecordSizeInKiB", "ValidationException"
+            )
+
+    def put(self, body: Body, key: str, hash_key: str | None = None) -> KinesisRecord:
+        self.check(body, key)
+        hashed, _, key_bytes = _hash_and_size(key)
+        if hash_key is not None:
+            hashed = self._hash_key(hash_key)
+        record = KinesisRecord()
+        record.id, record.body, record.key = self.next_sequence, body, key
+        self._count += 1
+        data_bytes = (len(raw(body)) + 2) // 3 * 4
+        record.event_bytes = data_bytes + key_bytes + _time_bytes(self.scheduler.now_ms)
+        self.append(self.open[bisect_right(self._edges, hashed) - 1], record)
+        return record
+
+    def _hash_key(self, value: object) -> int:
+        if not (str(value).isdecimal() and len(str(value)) < 50 and int(str(value)) < HASH_KEYS):
+            raise self.refusal(f"the hash key is {value!r:.60}, not a whole number below 2^128")
+        return int(str(value))
+
+    def shard(self, id: str) -> KinesisShard:
+        if found := next((shard for shard in self.shards if shard.id == id), None):
+            return cast("KinesisShard", found)
+        names = ", ".join(shard.id for shard in self.open[:10])
+        raise self.refusal(f"there is no shard {id!r}. Open: {names}", "ResourceNotFoundException")
+
+    def split(self, id: str, at: object = None) -> None:
+        keys = (shard := self._open_shard(id)).keys
+        middle = (keys.start + keys.stop) // 2 if at is None else self._hash_key(at)
+        if not keys.start < middle < keys.stop:
+            raise self.refusal(f"{middle} is not inside {id}, which has {keys.start} to {keys[-1]}")
+        self._replace((shard,), range(keys.start, middle), range(middle, keys.stop))
+
+    def merge(self, *ids: str) -> None:
+        low, high = sorted(map(self._open_shard, ids), key=lambda shard: shard.keys.start)
+        if low.keys.stop != high.keys.start:
+            raise self.refusal(f"{low.id} and {high.id} are not adjacent, so they cannot merge")
+        self._replace((low, high), range(low.keys.start, high.keys.stop))
+
+    def resize(self, count: int) -> None:
+        """To equal shards, by splitting at each new edge and merging across each old one."""
+        wanted = {HASH_KEYS * number // count for number in range(count)}
+        for edge in sorted(wanted - set(self._edges)):
+            self.split(self.open[bisect_right(self._edges, edge) - 1].id, edge)
+        for edge in sorted(set(self._edges) - wanted):
+            index = self._edges.index(edge)
+            self.merge(self.open[index - 1].id, self.open[index].id)
+
+    def _open_shard(self, id: str) -> KinesisShard:
+        if (shard := self.shard(id)).closed:
+            raise self.refusal(f"{id} is closed: it has been split or merged already")
+        return shard
+
+    def _replace(self, parents: tuple[KinesisShard, ...], *ranges: range) -> None:
+        children = []
+        for number, keys in enumerate(ranges, len(self.shards)):
+            children.append(child := KinesisShard(self, f"shardId-{number:012d}", parents))
+            child.keys, child.first_sequence = keys, self.next_sequence
+        staying = [shard for shard in self.open if shard not in parents]
+        self.open = sorted(staying + children, key=lambda shard: shard.keys.start)
+        self._edges = [shard.keys.start for shard in self.open]
+        self.reshard(*children)
+
+
+class KinesisShape:
+    def __init__(self, stream: Stream, source_arn: str, role_arn: str) -> None:
+        self._arn, self._role_arn, self._region = source_arn, role_arn, stream.model.region
+        self.envelope_bytes = json_bytes(self.render([])) - len(",")
+        empty = KinesisRecord()
+        empty.id, empty.body, empty.key = stream.next_sequence, "", ""
+        empty.shard, empty.arrived_ms = stream.shards[0], 0
+        self._empty_bytes = (
+            json_bytes(self.render([(empty, 1)])) - self.envelope_bytes - _time_bytes(0)
+        )
+
+    def covers(self, record: KinesisRecord) -> bool:
+        return True
+
+    def size(self, record: KinesisRecord) -> int:
+        return self._empty_bytes + record.event_bytes
+
+    def for_filter(self, record: KinesisRecord) -> tuple[dict[str, Any], Payload]:
+        [fields] = self.render([(record, 1)])["Records"]
+        return fields | fields.pop("kinesis"), record.body
+
+    def render(self, deliveries: list[Delivery]) -> dict[str, Any]:
+        records = [
+            {
+                "kinesis": {
+                    "kinesisSchemaVersion": "1.0",
+                    "partitionKey": record.key,
+                    "sequenceNumber": record.id,
+                    "data": base64(record.body),
+                    "approximateArrivalTimestamp": (EPOCH_MS + record.arrived_ms) / 1000,
+                },
+                "eventSource": "aws:kinesis",
+                "eventVersion": "1.0",
+                "eventID": f"{record.shard.id}:{record.id}",
+                "eventName": "aws:kinesis:record",
+                "invokeIdentityArn": self._role_arn,
+                "awsRegion": self._region,
+                "eventSourceARN": self._arn,
+            }
+            for record, _ in cast("list[tuple[KinesisRecord, int]]", deliveries)
+        ]
+        return {"Records": records}

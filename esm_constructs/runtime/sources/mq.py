@@ -1,0 +1,147 @@
+"""An embedded queue of an ActiveMQ or RabbitMQ broker, as a mapping reads it."""
+
+from __future__ import annotations
+
+import heapq
+from collections.abc import Callable
+from typing import Any, cast
+
+from esm_constructs.model import limits
+from esm_constructs.runtime.core.batcher import Taken
+from esm_constructs.runtime.core.plan import Plan
+from esm_constructs.runtime.core.record import Delivery, Fate, Record
+from esm_constructs.runtime.core.scheduler import Scheduler
+from esm_constructs.runtime.core.trace import Trace
+from esm_constructs.runtime.sources.mq_events import BrokerMessage, BrokerShape
+from esm_constructs.runtime.sources.payloads import Body, json_bytes
+
+DEAD_LETTERS = "ActiveMQ.DLQ"
+
+_PATIENCE_MS = 60_000
+"""How long a throttled batch is held before it goes back to the broker."""
+
+
+class BrokerQueue:
+    def __init__(
+        self,
+        shape: BrokerShape,
+        dead_letters: BrokerQueue | None,
+        scheduler: Scheduler,
+        trace: Trace,
+    ) -> None:
+        self.shape, self.title, self.dead_letters = shape, shape.queue, dead_letters
+        self.watchers: list[Callable[[], None]] = []
+        self.messages: dict[int, BrokerMessage] = {}
+        self._scheduler, self._trace = scheduler, trace
+        self._ready: list[int] = []
+        self._resting: list[tuple[int, int]] = []
+        self._count = 0
+
+    def publish(self, body: Body, headers: dict[str, Any], properties: dict[str, Any]) -> Record:
+        self._trace.admit(message := self._enter(body, headers, self.shape.checked(properties)))
+        return message
+
+    def _enter(
+        self, body: Body, headers: dict[str, Any], properties: dict[str, Any]
+    ) -> BrokerMessage:
+        self._count += 1
+        message = BrokerMessage()
+        message.id = f"ID:{self.shape.broker_id}-1:1:1:1:{self._count}"
+        message.body, message.headers, message.properties = body, headers, properties
+        message.queue, message.number, message.sent_ms = (
+            self.title,
+            self._count,
+            self._scheduler.now_ms,
+        )
+        message.receives, message._fate = 0, "pending"
+        self.messages[message.number] = message
+        heapq.heappush(self._ready, message.number)
+        self.wake_watchers()
+        return message
+
+    def wake_watchers(self) -> None:
+        for wake in self.watchers:
+            wake()
+
+    def peek(self) -> BrokerMessage | None:
+        while self._resting and self._resting[0][0] <= self._scheduler.now_ms:
+            heapq.heappush(self._ready, heapq.heappop(self._resting)[1])
+        # RabbitMQ puts a message back at the head, so those behind it wait too.
+        blocked = self.shape.rabbit and self._resting
+        return self.messages[self._ready[0]] if self._ready and not blocked else None
+
+    def pop(self) -> None:
+        self.messages[heapq.heappop(self._ready)].receives += 1
+
+    def remove(self, message: BrokerMessage, fate: Fate) -> None:
+        message._fate, message._settled_ms = fate, self._scheduler.now_ms
+        del self.messages[message.number]
+
+    def put_back(self, message: BrokerMessage) -> None:
+        if self.dead_letters and message.receives >= limits.ACTIVEMQ_DELIVERIES:
+            self.remove(message, "dead-lettered")
+            self.dead_letters._enter(message.body, message.headers, message.properties)
+        else:
+            again_ms = self._scheduler.now_ms + limits.REDELIVERY_MS
+            heapq.heappush(self._resting, (again_ms, message.number))
+            self.wake_watchers()
+
+    def next_change_ms(self) -> int | None:
+        self.peek()
+        return self._resting[0][0] if self._resting else None
+
+
+class BrokerReader:
+    lease_ms = _PATIENCE_MS
+
+    def __init__(self, queue: BrokerQueue) -> None:
+        self._queue, self.shape = queue, queue.shape
+        self.envelope_bytes = json_bytes(self.shape.render([])) - len(",")
+        self.next_change_ms, self.watch = queue.next_change_ms, queue.watchers.append
+
+    @property
+    def endless(self) -> str | None:
+        if self._queue.dead_letters:
+            return None
+        return (
+            f"the broker puts it back on {self._queue.title} each time. A mapping has no setting "
+            "that ends this: catch the error in the handler, or give the queue a delivery limit."
+        )
+
+    def follow(self, plan: Plan) -> None:
+        self._criteria, self._counts = plan.criteria, plan.route.counts
+
+    def take(self, count: int, room: int) -> Taken:
+        queue, left = self._queue, room
+        taken: list[Delivery] = []
+        while len(taken) < count and (message := queue.peek()):
+            fields = self.shape.record(message, message.receives + 1)
+            size, fate = json_bytes(fields) + len(","), None
+            if self._criteria and not self._criteria.accepts(fields, message.body):
+                fate = "filtered"
+            elif size >= limits.REQUEST_BYTES - self.envelope_bytes:
+                fate = "discarded"
+            elif size > left:
+                return Taken(taken, room - left, True)
+            queue.pop()
+            if fate:
+                queue.remove(message, cast("Fate", fate))
+            else:
+                left -= size
+                taken.append((message, message.receives))
+        return Taken(taken, room - left, False)
+
+    def acknowledge(self, deliveries: list[Delivery], fate: Fate) -> list[Record]:
+        for message, _ in deliveries:
+            self._queue.remove(cast("BrokerMessage", message), fate)
+        return []
+
+    def release(self, deliveries: list[Delivery]) -> None:
+        for message, _ in deliveries:
+            self._queue.put_back(cast("BrokerMessage", message))
+
+    def has_backlog(self) -> bool:
+        return self._queue.peek() is not None
+
+    def ordered_by(self, record: Record) -> str | None:
+        return None

@@ -1,0 +1,36 @@
+"""What a test sends, as the bytes and text that events carry."""
+
+from __future__ import annotations
+
+import json
+from binascii import b2a_base64
+
+from esm_constructs.errors import InvalidInput
+
+Body = str | bytes
+
+
+def body_of(value: object) -> Body:
+    """Text and bytes as they are, and anything else as JSON."""
+    if isinstance(value, str | bytes):
+        return value
+    try:
+        return bytes(value) if isinstance(value, bytearray | memoryview) else json.dumps(value)
+    except (TypeError, ValueError) as error:
+        raise InvalidInput(f"{value!r:.60} is not text, bytes or JSON: {error}.") from None
+
+
+def raw(body: Body) -> bytes:
+    return body.encode(errors="replace") if isinstance(body, str) else body
+
+
+def base64(body: Body) -> str:
+    return b2a_base64(raw(body), newline=False).decode()
+
+
+def compact(value: object) -> str:
+    return json.dumps(value, separators=(",", ":"), ensure_ascii=False)
+
+
+def json_bytes(value: object) -> int:
+    return len(raw(compact(value)))

@@ -1,0 +1,138 @@
+"""All the embedded sources of one runtime. One that is outside the template is made on the spot."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from esm_constructs.errors import TemplateError
+from esm_constructs.model.arn import Arn
+from esm_constructs.model.deployment import Deployment
+from esm_constructs.model.mapping import Mapping
+from esm_constructs.model.queue import Queue
+from esm_constructs.model.resource import Resource, integer
+from esm_constructs.model.source import Source
+from esm_constructs.model.table import Table, table_arn
+from esm_constructs.model.unknown import known
+from esm_constructs.runtime.blueprint import needing_values
+from esm_constructs.runtime.core.scheduler import Scheduler
+from esm_constructs.runtime.core.trace import Trace
+from esm_constructs.runtime.identifiers import Identifiers
+from esm_constructs.runtime.sources.documentdb import Database
+from esm_constructs.runtime.sources.dynamodb import TableStream
+from esm_constructs.runtime.sources.kafka import DEFAULT_PARTITIONS, Topic
+from esm_constructs.runtime.sources.kinesis import Stream
+from esm_constructs.runtime.sources.mq import DEAD_LETTERS, BrokerQueue
+from esm_constructs.runtime.sources.mq_events import BrokerShape
+from esm_constructs.runtime.sources.sqs.queues import Queues
+
+STREAM = "AWS::Kinesis::Stream"
+
+
+def outside(kind: str, arn: str, **properties: Any) -> Resource:
+    """The model of a resource that no template describes."""
+    parts = Arn.parse(arn)
+    assert parts is not None
+    name = parts.resource.rpartition("/")[2]
+    place = {"region": parts.region, "account": parts.account}
+    return Resource(Deployment(), kind, name, properties, name=name, arn=arn, **place)  # type: ignore[arg-type]
+
+
+class Sources:
+    def __init__(
+        self,
+        deployment: Deployment,
+        scheduler: Scheduler,
+        trace: Trace,
+        ids: Identifiers,
+        title_of: Callable[[Resource], str],
+    ) -> None:
+        self._deployment, self._title_of = deployment, title_of
+        self._clocked = scheduler, trace
+        self.queues = Queues(scheduler, trace, ids, title_of)
+        self.streams: dict[str, Stream] = {}
+        self.table_streams: dict[str, TableStream] = {}
+        """By the ARN of the table."""
+        self.topics: dict[tuple[str, str], Topic] = {}
+        self.broker_queues: dict[BrokerShape, BrokerQueue] = {}
+        self.databases: dict[tuple[str, str], Database] = {}
+        self._add_queues()
+        for model in deployment.of_type(STREAM):
+            with needing_values(model):
+                self.add_stream(model)
+        for table in deployment.all(Table):
+            with needing_values(table):
+                if table.view_type:
+                    self.add_table_stream(table.stream_arn, table.view_type, title_of(table))
+
+    def _add_queues(self) -> None:
+        for model in self._deployment.all(Queue):
+            if twin := self.queues.by_arn(model.arn):
+                raise TemplateError(
+                    f"{model.path} and {twin.model.path} are both named {model.name}, in one "
+                    "account and Region. Rename one, or give their stacks different environments."
+                )
+            with needing_values(model):
+                self.queues.add(model)
+        for store in list(self.queues):
+            with needing_values(store.model):
+                self.queues.configure(store, store.model)
+
+    def add_stream(self, model: Resource) -> Stream:
+        stream = self.streams[known(model.arn)] = Stream(
+            model, self._title_of(model), *self._clocked
+        )
+        return stream
+
+    def add_table_stream(self, arn: str, view: str, title: str) -> TableStream:
+        stream = self.table_streams[table_arn(arn)] = TableStream(arn, view, title, *self._clocked)
+        return stream
+
+    def _own_arn(self, arn: str, mapping: Mapping) -> str:
+        found = self._deployment.find(Resource, arn, mapping)
+        return found.arn if found else arn
+
+    def stream_of(self, mapping: Mapping) -> Stream:
+        arn = self._own_arn(mapping.source_arn.partition("/consumer/")[0], mapping)
+        return self.streams.get(arn) or self.add_stream(outside(STREAM, arn, ShardCount=1))
+
+    def table_stream_of(self, mapping: Mapping) -> TableStream:
+        arn = self._own_arn(table_arn(mapping.source_arn), mapping)
+        return self.table_streams.get(arn) or self.add_table_stream(
+            mapping.source_arn, "NEW_AND_OLD_IMAGES", arn.rpartition("/")[2]
+        )
+
+    def topic_of(self, mapping: Mapping, name: str | None = None) -> Topic:
+        """The one that it reads, or another on the same cluster."""
+        cluster = min(map(str, known(mapping.servers)), default=mapping.source_arn)
+        name = name or str(known(mapping.topics)[0])
+        if (cluster, name) not in self.topics:
+            topic = self.topics[cluster, name] = Topic(name, cluster, *self._clocked)
+            counts = (
+                each.read(integer, "PartitionCount")
+                for each in self._deployment.of_type("AWS::MSK::Topic")
+                if (each.get("ClusterArn"), each.get("TopicName")) == (cluster, name)
+            )
+            topic.grow(next(counts, None) or DEFAULT_PARTITIONS)
+        return self.topics[cluster, name]
+
+    def broker_queue_of(self, mapping: Mapping) -> BrokerQueue:
+        hosts = known(mapping.uris("VIRTUAL_HOST"))
+        name, rabbit = str(known(mapping.queues)[0]), mapping.source == Source.RABBITMQ
+        return self._broker_queue(BrokerShape(mapping.source_arn, name, rabbit, *hosts[:1]))
+
+    def _broker_queue(self, shape: BrokerShape) -> BrokerQueue:
+        if shape not in self.broker_queues:
+            dead_letters = None
+            if not shape.rabbit and shape.queue != DEAD_LETTERS:
+                dead_letters = self._broker_queue(
+                    BrokerShape(shape.arn, DEAD_LETTERS, rabbit=False)
+                )
+            self.broker_queues[shape] = BrokerQueue(shape, dead_letters, *self._clocked)
+        return self.broker_queues[shape]
+
+    def database_of(self, mapping: Mapping) -> Database:
+        key = mapping.source_arn, str(known(mapping.database))
+        if key not in self.databases:
+            self.databases[key] = Database(key[1], key[0], *self._clocked)
+        return self.databases[key]
