@@ -56,8 +56,6 @@ def test_powertools_reads_a_brokers_event():
     [[rabbit]] = rabbit_mq_event.RabbitMQEvent(
         sample_event("rabbitmq", BODY)
     ).rmq_messages_by_queue.values()
-    assert active.message.json_data == rabbit.json_data == BODY
-    assert (active.message.destination_physicalname, rabbit.basic_properties.body_size) == (
-        "sample",
-        16,
-    )
+    [message] = active.messages
+    assert message.json_data == rabbit.json_data == BODY
+    assert (message.destination_physicalname, rabbit.basic_properties.body_size) == ("sample", 16)

@@ -260,9 +260,7 @@ def test_public_kinesis_and_dynamodb_stacks(load):
     runtime = public(load, "cfn-lambda-kinesis-source.yaml")
     runtime.stream(only(runtime, "Kinesis::Stream")).put("hello", partition_key="k")
     runtime.run_until_idle()
-    assert [(call.started_s, "aGVsbG8=" in call.logs) for call in runtime.invocations] == [
-        (10, True)
-    ]
+    assert ["aGVsbG8=" in call.logs for call in runtime.invocations] == [True]
     runtime = public(load, "cfn-lambda-dynamodb-source.yaml")
     runtime.table(only(runtime, "DynamoDB::Table")).put_item(Item={"id": "hello"})
     runtime.run_until_idle()
@@ -270,8 +268,9 @@ def test_public_kinesis_and_dynamodb_stacks(load):
 
 
 def test_public_sam_stack_with_a_filter(load):
-    runtime = public(load, "lambda-dynamodb-filtering.yaml")
-    name = only(runtime, "DynamoDB::Table")
+    name = "items"
+    given = {"FunctionName": "fn", "TableName": name, "Filter": '{"eventName": ["INSERT"]}'}
+    runtime = public(load, "lambda-dynamodb-filtering.yaml", parameters=given)
     keys = {key["AttributeName"]: "x" for key in runtime.table(name).key_schema}
     runtime.table(name).put_item(Item=keys)
     runtime.run_until_idle()

@@ -17,7 +17,9 @@ from urllib.parse import urlsplit
 
 import boto3
 from botocore.awsrequest import AWSRequest, AWSResponse, create_request_object
+from botocore.client import BaseClient
 from botocore.endpoint import convert_to_response_dict
+from botocore.exceptions import ClientError
 from botocore.parsers import create_parser
 
 from esm_constructs.errors import Unsupported
@@ -26,6 +28,8 @@ from esm_constructs.runtime.core.scheduler import Scheduler
 from esm_constructs.runtime.functions import clock
 from esm_constructs.runtime.functions.ambient import replaced
 from esm_constructs.runtime.functions.context import CREDENTIALS
+
+real_api_call = BaseClient._make_api_call
 
 _NEEDS_DOCKER = {("batch", "SubmitJob"), ("secretsmanager", "RotateSecret")}
 _GLOBALS = threading.RLock()
@@ -106,14 +110,17 @@ class Bridge:
     def call(self, service: str, operation: str, caller: Caller, **parameters: Any) -> Any:
         """For the runtime's own use. If it fails, the answer has an `Error`."""
         client = _client(service, caller.region)
-        model = client.meta.service_model.operation_model(operation)
-        request = client._serializer.serialize_to_request(parameters, model)
-        query = "&".join(request["query_string"] or ())
-        url = client.meta.endpoint_url + request["url_path"] + f"?{query}" * bool(query)
-        wire = wire_of(request | {"url": url, "context": {}})
-        reply = self.send(service, operation, caller, wire)
-        assert reply is not None
-        return parsed(client, model, wire, reply)[1]
+
+        def ask(model: Any, request: dict[str, Any], context: Any) -> Any:
+            reply = self.send(service, operation, caller, wire := wire_of(request))
+            assert reply is not None
+            return parsed(client, model, wire, reply)
+
+        with _GLOBALS, replaced(client, "_make_request", ask):
+            try:
+                return real_api_call(client, operation, parameters)
+            except ClientError as error:
+                return error.response
 
     def json(self, operation: str, caller: Caller, **request: Any) -> Any:
         """A DynamoDB call in its own JSON, from inside `send`. Nothing watches it."""
@@ -207,6 +214,8 @@ def _ask_moto(service: str, caller: Caller, request: Wire) -> Reply | None:
         "Authorization": f"AWS4-HMAC-SHA256 Credential={scope}, SignedHeaders=host, Signature=0",
         "x-moto-account-id": caller.account,
     }
+    if "X-Amz-Trailer" in headers:  # The signer would say so, and it is how moto knows.
+        headers["x-amz-content-sha256"] = "STREAMING-UNSIGNED-PAYLOAD-TRAILER"
     prepared = AWSRequest(request.method, url.geturl(), headers).prepare()
     prepared.body = request.body
     prepared.headers.update(headers)

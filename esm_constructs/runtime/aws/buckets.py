@@ -118,9 +118,8 @@ def _wanting(config: Request, name: str, key: str) -> Iterator[tuple[str, str]]:
     """The id and the target of each notification that this change sets off."""
     for entry in (entry for kind in _LISTS for entry in config.get(f"{kind}Configurations", ())):
         keys: Request = next(iter(entry.get("Filter", {}).values()), {})
-        affixes = {
-            r["Name"].lower(): r["Value"] for r in keys.get("Rules", keys.get("FilterRules", ()))
-        }
+        rules = keys.get("Rules") or keys.get("FilterRules") or ()
+        affixes = {rule["Name"].lower(): rule["Value"] for rule in rules}
         fits = key.startswith(affixes.get("prefix", "")) and key.endswith(affixes.get("suffix", ""))
         wanted = each(entry.get("Event") or entry.get("Events"))
         if fits and any(fnmatchcase(name, pattern) for pattern in wanted):

@@ -28,7 +28,6 @@ from esm_constructs.runtime.aws.world import World
 from esm_constructs.runtime.functions.ambient import current_call, replaced
 from esm_constructs.runtime.functions.context import CREDENTIALS
 
-_real_api_call = BaseClient._make_api_call
 _open: list[World] = []
 _installed = ExitStack()
 _lock = threading.Lock()
@@ -81,7 +80,7 @@ def _world_of(client: Any, operation: str) -> World:
 
 def _route(client: Any, operation: str, parameters: dict[str, Any]) -> Any:
     answer = _world_of(client, operation).answer(client, operation, parameters)
-    return _real_api_call(client, operation, parameters) if answer is None else answer
+    return bridge.real_api_call(client, operation, parameters) if answer is None else answer
 
 
 def _forward(client: Any, operation: Any, request: dict[str, Any], context: Any) -> Any:

@@ -8,11 +8,13 @@ from __future__ import annotations
 
 import queue
 import selectors
+import subprocess
 import threading
 import time
 from _thread import allocate_lock
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from types import SimpleNamespace
 from typing import Any
 
 import time_machine
@@ -97,6 +99,7 @@ _HOOKS: list[tuple[object, str, object]] = [
     (queue, "time", _monotonic),
     (queue, "SimpleQueue", vars(queue)["_PySimpleQueue"]),  # The C one waits where we cannot see.
     (selectors.DefaultSelector, "select", _select),
+    (subprocess, "time", SimpleNamespace(sleep=_real_sleep)),  # A process ends in real time.
 ]
 
 

@@ -98,6 +98,8 @@ class Crew:
         def counted() -> None:
             try:
                 run()
+            except Killed:
+                pass
             finally:
                 ended.set()
                 with self._guard:

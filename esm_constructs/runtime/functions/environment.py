@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from esm_constructs.runtime.functions.call import Call
     from esm_constructs.runtime.functions.pool import Pool
 
+_NOT_INHERITED = ("AWS_DEFAULT_PROFILE", "AWS_ENDPOINT_URL", "AWS_PROFILE")
+
 
 class Environment:
     def __init__(self, pool: Pool, version: str) -> None:
@@ -30,7 +32,7 @@ class Environment:
         self.call: Call | None = None
         root = str(code.root) if code else outer.directory
         variables = {
-            **outer.variables,
+            **{k: v for k, v in outer.variables.items() if not k.startswith(_NOT_INHERITED)},
             "LANG": "en_US.UTF-8",
             "TZ": ":UTC",
             **pool.variables,

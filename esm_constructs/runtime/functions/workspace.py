@@ -1,7 +1,8 @@
 """The process-wide state that each execution environment believes is its own.
 
-That is its variables, its import path, its working directory, the root logger's level, and the
-modules loaded from its own code. Libraries from this interpreter's site-packages stay shared.
+That is its variables, its import path, its working directory, the root logger's level, the
+modules loaded from its own code and the loggers that they made. Libraries from this interpreter's
+site-packages stay shared.
 """
 
 from __future__ import annotations
@@ -12,7 +13,9 @@ import sys
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import islice
 from types import ModuleType
+from typing import Any
 
 
 @dataclass(eq=False)
@@ -24,6 +27,7 @@ class Workspace:
     own_names: set[str] = field(default_factory=set)
     """Top-level modules of which it has its own copy."""
     modules: dict[str, ModuleType] = field(default_factory=dict)
+    loggers: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
     def of_process(cls) -> Workspace:
@@ -37,14 +41,21 @@ class Switchboard:
         self.outer = Workspace.of_process()
         self.active = self.outer
         self._shadowed: dict[str, ModuleType] = {}
+        self._shared_loggers = 0
 
     def switch(self, new: Workspace) -> None:
         old, now = self.active, Workspace.of_process()
         old.variables, old.path = now.variables, now.path
         old.directory, old.log_level = now.directory, now.log_level
         old.modules = _take_modules(old.own_names)
+        loggers = logging.root.manager.loggerDict
+        if old is not self.outer and len(loggers) > self._shared_loggers:
+            made = list(islice(loggers, self._shared_loggers, None))
+            old.loggers = {n: loggers.pop(n) for n in made if n.split(".")[0] not in sys.modules}
         sys.modules.update(self._shadowed)
 
+        self._shared_loggers = len(loggers)
+        loggers.update(new.loggers)
         self._shadowed = _take_modules(new.own_names)
         sys.modules.update(new.modules)
         for name in now.variables.keys() - new.variables.keys():

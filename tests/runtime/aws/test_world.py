@@ -4,6 +4,7 @@ import json
 import os
 import socket
 import sys
+import textwrap
 
 import boto3
 import pytest
@@ -39,7 +40,8 @@ def received(runtime):
 
 EVERYTHING = """
     import json, os, boto3
-    table = boto3.resource("dynamodb", endpoint_url="http://localhost:4566").Table(os.environ["TABLE"])
+    dynamodb = boto3.resource("dynamodb", endpoint_url="http://localhost:4566")
+    table = dynamodb.Table(os.environ["TABLE"])
     def handler(event, context):
         table.put_item(Item={"id": "a", "kind": "x"})
         boto3.client("s3").upload_file(__file__, os.environ["BUCKET"], "code")
@@ -67,7 +69,7 @@ def everything():
     )
 
 
-def test_the_templates_resources_exist_and_no_connection_is_opened(load, monkeypatch):
+def test_the_templates_resources_exist_and_no_connection_is_opened(monkeypatch, load):
     attempts = []
     for name in ("getaddrinfo", "create_connection", "socketpair"):
         monkeypatch.setattr(socket, name, lambda *where, **_: attempts.append(where))
@@ -76,9 +78,8 @@ def test_the_templates_resources_exist_and_no_connection_is_opened(load, monkeyp
     runtime = load(everything())
     assert once(runtime) == [["password", "username"], "on"]
     assert runtime.table("Table").scan(IndexName="by-kind")["Count"] == 1
-    assert (
-        b"upload_file" in runtime.client("s3").get_object(Bucket="files", Key="code")["Body"].read()
-    )
+    stored = runtime.client("s3").get_object(Bucket="files", Key="code")["Body"].read()
+    assert stored.decode() == textwrap.dedent(EVERYTHING)
     assert attempts == []
 
 
@@ -215,7 +216,9 @@ POWERTOOLS = """
     store = idempotency.DynamoDBPersistenceLayer(table_name=os.environ["TABLE"])
     processor = batch.%s
 
-    @idempotency.idempotent_function(data_keyword_argument="record", config=config, persistence_store=store)
+    @idempotency.idempotent_function(
+        data_keyword_argument="record", config=config, persistence_store=store
+    )
     def take(record):
         logger.info("Charging " + str(1 / len(record.body.strip("!"))))
 

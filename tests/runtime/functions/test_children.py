@@ -67,7 +67,7 @@ def test_a_child_that_loops_is_killed_at_its_timeout(load):
     [({"code": "require('left-pad');", **NODE}, {}), ({"code": "import left_pad"}, APART)],
 )
 def test_a_missing_dependency_is_named(load, fn, options):
-    with pytest.raises(BadHandler, match="left.pad"):
+    with pytest.raises(BadHandler, match=r"left.pad"):
         twice(load(sqs_template(fn=fn), **options))
 
 
@@ -94,15 +94,17 @@ def test_a_childs_sdk_calls_reach_the_same_world(load):
         def handler(event, context):
             sqs, s3 = boto3.client("sqs"), boto3.client("s3")
             attributes = {"n": {"DataType": "Number", "StringValue": "1"}}
-            boto3.client("sns").publish(TopicArn=os.environ["TOPIC"], Message="<&>", MessageAttributes=attributes)
+            topic = boto3.resource("sns").Topic(os.environ["TOPIC"])
+            topic.publish(Message="<&>", MessageAttributes=attributes)
             boto3.client("kinesis").put_record(StreamName="clicks", Data=b"\\xff", PartitionKey="k")
             boto3.resource("dynamodb").Table("items").put_item(Item={"id": "a"})
             s3.put_object(Bucket="files", Key="a/b", Body=b"abc")
             try:
                 sqs.get_queue_url(QueueName="absent")
             except sqs.exceptions.QueueDoesNotExist:
-                mappings = boto3.client("lambda").list_event_source_mappings()["EventSourceMappings"]
-                return [s3.get_object(Bucket="files", Key="a/b")["Body"].read().decode(), len(mappings)]
+                listed = boto3.client("lambda").list_event_source_mappings()
+                stored = s3.get_object(Bucket="files", Key="a/b")["Body"].read()
+                return [stored.decode(), len(listed["EventSourceMappings"])]
     """
     variables = {"Variables": {"TOPIC": {"Ref": "Topic"}}}
     built = sqs_template(fn={"code": code, "Timeout": 30, "Environment": variables})

@@ -111,7 +111,7 @@ def test_a_schema_registry_is_refused_by_name(start):
             "SchemaRegistryConfig": {"EventRecordFormat": "JSON"}
         }
     }
-    with pytest.raises(Unsupported, match="Mapping cannot run.*SchemaRegistryConfig"):
+    with pytest.raises(Unsupported, match=r"Mapping cannot run.*SchemaRegistryConfig"):
         start("msk", changes=registry | PROVISIONED)
 
 
