@@ -3,6 +3,7 @@ import json
 import pytest
 
 from tests.harness import FIFO, corpus, sqs_template, write
+from tests.runtime.harness import on
 
 PICKY = {
     "code": """
@@ -99,3 +100,20 @@ def test_a_public_template_runs_unchanged(command, tmp_path):
     result = command("run", template, "--send", f"q14836DC8={traffic}", "--format", "json")
     [call] = json.loads(result.out)["invocations"]
     assert (call["outcome"], call["response"]) == ("success", "hello")
+
+
+@pytest.mark.parametrize(
+    ("kind", "name"),
+    [
+        ("kinesis", "Source"),
+        ("dynamodb", "Source"),
+        ("msk", "clicks"),
+        ("rabbitmq", "jobs"),
+        ("documentdb", "shop.items"),
+    ],
+)
+def test_it_sends_to_every_kind_of_source(command, tmp_path, kind, name):
+    write(tmp_path / "app.json", on(kind))
+    write(tmp_path / "in.jsonl", '{"id": "a", "price": 1.5}\n{"id": "b"}\n')
+    result = command("run", "app.json", "--send", f"{name}=in.jsonl")
+    assert result.out.endswith("2 processed.\n"), result.err
