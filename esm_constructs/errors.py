@@ -61,6 +61,10 @@ class NeverIdle(EsmError):
     """A run would go on for ever: nothing ends these retries."""
 
 
+class NotDeterministic(EsmError):
+    """A scenario went two ways from the same start, so what it finds could not be replayed."""
+
+
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
     """A sentence, with a leading space, that offers the choices nearest to `word`; or nothing."""
     folded = {choice.lower(): choice for choice in choices}

@@ -127,6 +127,12 @@ def _run(command: ArgumentParser) -> None:
         "send each value of a JSON Lines file or a JSON array (- is standard input); repeatable",
     )
     command.add_argument(
+        "--scenario", type=Path, metavar="FILE", help="timed sends and faults, as YAML or JSON"
+    )
+    command.add_argument(
+        "--report", type=Path, metavar="FILE", help="write the run as an HTML page"
+    )
+    command.add_argument(
         "--group-by",
         metavar="FIELD",
         help="the field of each body that is its FIFO message group, partition key or Kafka key",
@@ -148,7 +154,7 @@ def _run(command: ArgumentParser) -> None:
         help="run this long (default: until nothing is left to do)",
     )
     _parameters(command)
-    command.add_argument("--seed", type=int, default=0, help="decides ids and interleavings")
+    command.add_argument("--seed", type=int, help="decides ids and interleavings")
     command.add_argument("--logs", action="store_true", help="show what the handlers print")
     _format(command, "json")
 

@@ -13,9 +13,10 @@ from typing import Any
 from urllib.parse import quote
 
 from esm_constructs.cli.judging import Verdict
-from esm_constructs.cli.terminal import complain, count, one_line
+from esm_constructs.cli.terminal import complain
 from esm_constructs.model.resource import Resource
 from esm_constructs.rules import RULES, Finding, Severity
+from esm_constructs.text import count, one_line
 
 _UNDECIDED_SHOWN = 5
 _SARIF_LEVELS = {Severity.ERROR: "error", Severity.WARNING: "warning", Severity.ADVICE: "note"}

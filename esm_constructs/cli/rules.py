@@ -9,10 +9,11 @@ from argparse import Namespace
 from collections.abc import Iterator
 
 from esm_constructs.cli.judging import rule_named
-from esm_constructs.cli.terminal import OK, table
+from esm_constructs.cli.terminal import OK
 from esm_constructs.model.source import Source
 from esm_constructs.rules import RULES, Rule, Severity
 from esm_constructs.rules.updates import Update
+from esm_constructs.text import table
 
 _MEANINGS = {
     Severity.ERROR: ("Errors", "AWS refuses it."),

@@ -5,49 +5,110 @@ from __future__ import annotations
 import json
 import warnings
 from argparse import Namespace
+from collections.abc import Iterator
 
-from esm_constructs.cli import timeline
-from esm_constructs.cli.sending import Sender
+from esm_constructs.cli import progress
+from esm_constructs.cli.samples import read_samples
+from esm_constructs.cli.scenario import Scenario, read_scenario
+from esm_constructs.cli.sending import Flow, Sender
 from esm_constructs.cli.terminal import FAULTS_FOUND, OK, complain
 from esm_constructs.errors import InvalidInput, NeverIdle
 from esm_constructs.runtime import DeliveryWarning, Runtime
+from esm_constructs.runtime.core.story import label
+from esm_constructs.runtime.reporting import summary, timeline
+from esm_constructs.text import count, one_line, seconds
 
 
 def main(options: Namespace) -> int:
-    sender = Sender(options)
+    scenario = _scenario(options)  # First, so that a bad file is refused before the synth.
+    if options.report and not options.report.parent.is_dir():
+        raise InvalidInput(f"--report {options.report}: there is no such folder. Make it first.")
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore", DeliveryWarning)  # They are part of the timeline.
+        warnings.simplefilter("ignore", DeliveryWarning)  # They are printed below.
         with Runtime.load(
             options.app,
-            durations={name: _seconds(name, text) for name, text in options.duration},
+            durations=scenario.durations,
             interpreters=dict(options.interpreter),
-            parameters=dict(options.parameter),
-            seed=options.seed,
+            parameters=scenario.parameters,
+            faults=scenario.faults,
+            seed=scenario.seed,
         ) as runtime:
-            for reason in runtime._wiring.not_run:
+            wiring, sender = runtime._wiring, Sender(runtime, scenario.flows)
+            for reason in wiring.not_run:
                 complain(reason, "warning")
-            sender.send(runtime)
-            endless = _run(runtime, options.seconds)
-            story = timeline.Story.of(runtime, sender.duplicates)
+            endless = _run(runtime, sender, scenario.seconds)
     if options.format == "json":
-        print(json.dumps(timeline.as_json(story, endless), indent=2, default=repr))
+        figures = [each.figures() for each in summary.activities(wiring)]
+        told = {"never_idle": endless, "mappings": figures, **timeline.as_json(wiring.trace)}
+        print(json.dumps(told, indent=2, default=repr))
     else:
-        print("\n".join(timeline.as_text(story, logs=options.logs)))
+        print("\n".join(_as_text(runtime, sender, options)))
+    if options.report:
+        runtime.report(options.report)
+    for fault in wiring.scripting.unused():
+        complain(f"{fault} never struck: the run had no such record, attempt or call.", "warning")
+    if unsent := sender.total - sender.sent:
+        complain(f"The run ended with {count(unsent, 'record')} yet to be sent.", "warning")
     if endless:
         complain(endless)
     return FAULTS_FOUND if endless else OK
 
 
-def _run(runtime: Runtime, seconds: float | None) -> str | None:
+def _scenario(options: Namespace) -> Scenario:
+    """That of the file, with the flags added to it or in its place."""
+    if not (options.send or options.scenario):
+        raise InvalidInput("There is nothing to send. Give --send NAME=FILE, or --scenario FILE.")
+    if options.group_by and options.group_id:
+        raise InvalidInput("--group-by and --group-id both name the group. Give one.")
+    keys = {name: getattr(options, name) for name in ("group_by", "group_id", "deduplicate_by")}
+    for name in (name for name, value in keys.items() if value and not options.send):
+        raise InvalidInput(f"--{name.replace('_', '-')} needs --send. In a scenario, use {name}.")
+    scenario = read_scenario(options.scenario) if options.scenario else Scenario()
+    for name, file in options.send:
+        scenario.flows.append(Flow(name, samples := read_samples(file), len(samples), **keys))
+    scenario.durations |= {name: _seconds(name, text) for name, text in options.duration}
+    scenario.parameters |= dict(options.parameter)
+    scenario.seconds = scenario.seconds if options.seconds is None else options.seconds
+    scenario.seed = scenario.seed if options.seed is None else options.seed
+    return scenario
+
+
+def _run(runtime: Runtime, sender: Sender, for_s: float | None) -> str | None:
     """If the run would never end, why not."""
+    trace = runtime._wiring.trace
+
+    def status() -> str:
+        done = f"{sender.sent:,} of {sender.total:,} sent, {count(trace.started, 'invocation')}"
+        return f"At {seconds(trace.now_ms // 1000 * 1000)}: {done}"
+
     try:
-        if seconds is None:
-            runtime.run_until_idle()
-        else:
-            runtime.run_for(seconds)
+        with progress.showing(status):
+            sender.start()
+            if for_s is None:
+                runtime.run_until_idle()
+            else:
+                runtime.run_for(for_s)
     except NeverIdle as error:
         return str(error).replace("run_for(seconds)", "--for SECONDS")
     return None
+
+
+def _as_text(runtime: Runtime, sender: Sender, options: Namespace) -> Iterator[str]:
+    """A short run is shown whole, and a long one or a scenario in figures."""
+    trace = runtime._wiring.trace
+    is_long = max(trace.started, trace.admitted) > timeline.MAX_ROWS
+    if options.logs or not (is_long and options.scenario):
+        yield from timeline.as_text(trace, logs=options.logs)
+        for where, original in sender.duplicates[: timeline.MAX_ROWS]:
+            yield one_line(f"{where} repeats {label(original)}, so the queue dropped it.")
+        yield ""
+    elif sender.duplicates:
+        yield from (f"FIFO queues dropped {count(len(sender.duplicates), 'duplicate')}.", "")
+    if is_long or options.scenario:
+        yield from summary.as_text(runtime._wiring)
+    for warning in timeline.warnings(trace):
+        yield from (warning, "")
+    yield timeline.total(trace)
 
 
 def _seconds(name: str, text: str) -> float:

@@ -1,101 +1,70 @@
-"""What `esm run --send` does with each sample."""
+"""Putting sample records into a runtime's sources, each at its time."""
 
 from __future__ import annotations
 
+import heapq
 import json
-from argparse import Namespace
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from decimal import Decimal
 from functools import partial
+from operator import itemgetter
 from typing import Any
 
 from botocore.exceptions import ClientError
 
-from esm_constructs.cli.samples import Sample, read_samples
+from esm_constructs.cli.samples import Sample
 from esm_constructs.errors import InvalidInput, ServiceError, UnknownName, did_you_mean
-from esm_constructs.runtime import Collection, Queue, Record, Runtime, lookup
+from esm_constructs.runtime import Collection, Queue, Record, Runtime, Stream, lookup
 
-_NO_GROUP = "Give --group-by FIELD, or --group-id ID for one group"
+NUMBER = "${n}"
+
+_KEYS = ("group_by", "group_id", "groups")
 
 
-class Sender:
-    def __init__(self, options: Namespace) -> None:
-        """Reads the files, so that a bad one is refused before the app is synthesized."""
-        if not options.send:
-            raise InvalidInput("There is nothing to send. Give --send NAME=FILE.")
-        if options.group_by and options.group_id:
-            raise InvalidInput("--group-by and --group-id both name the group. Give one.")
-        self._options = options
-        self._loads = [(name, read_samples(file)) for name, file in options.send]
-        self._unused = {"group_by", "group_id", "deduplicate_by"}
-        self._sent = 0
-        self.duplicates: list[tuple[str, Record]] = []
-        """Where each sample was that a FIFO queue dropped, and the record that it repeats."""
+@dataclass(frozen=True)
+class Flow:
+    """`count` records, going round the samples, at once or at `per_s`; and all that `times`."""
 
-    def send(self, runtime: Runtime) -> None:
-        seen: set[object] = set()
-        for name, samples in self._loads:
-            send = self._way_into(runtime, name)
-            for sample in samples:
-                self._sent += 1
-                try:
-                    record = send(sample)
-                except (ServiceError, ClientError, TypeError) as error:
-                    raise InvalidInput(f"{sample.where}: {error}") from None
-                if isinstance(record, Record) and record in seen:
-                    self.duplicates.append((sample.where, record))
-                seen.add(record)
-        for option in sorted(self._unused):
-            if getattr(self._options, option) is not None:
-                flag = option.replace("_", "-")
-                raise InvalidInput(f"--{flag} applies to nothing that --send names. Leave it out.")
+    to: str
+    samples: list[Sample]
+    count: int
+    where: str = ""
+    """Its place in a scenario file. One that flags describe has none."""
+    numbered: bool = False
+    """Whether `${n}` in a body stands for the record's number in this flow."""
+    at_s: float = 0
+    per_s: float | None = None
+    every_s: float = 0
+    times: int = 1
+    group_by: str | None = None
+    group_id: str | None = None
+    groups: int | None = None
+    deduplicate_by: str | None = None
 
-    def _way_into(self, runtime: Runtime, name: str) -> Callable[[Sample], object]:
-        """How to send to whichever source has this name."""
-        database, _, collection = name.partition(".")
-        kinds: list[tuple[Callable[[str], Any], Callable[[Any, Sample], object]]] = [
-            (runtime.queue, self._to_queue),
-            (runtime.stream, lambda to, s: to.put(s.body, partition_key=self._key(s) or "default")),
-            (runtime.table, _to_table),
-            (runtime.kafka_topic, lambda to, s: to.produce(s.body, key=self._key(s))),
-            (runtime.broker_queue, lambda to, sample: to.publish(sample.body)),
-        ]
-        if collection:
-            kinds.append((lambda _: runtime.collection(database, collection), _to_collection))
-        for find, send in kinds:
-            try:
-                return partial(send, find(name))
-            except UnknownName as error:
-                if not str(error).startswith("There is no"):
-                    raise
-        every = lookup.source_names(runtime._wiring)
-        listing = ", ".join(every[:20]) + ", ..." * (len(every) > 20)
-        raise UnknownName(
-            f"There is no source named {name!r}.{did_you_mean(name, every)} "
-            + (f"The sources are: {listing}." if every else "The template has none.")
-        )
+    def spell(self, option: str) -> str:
+        return option if self.where else f"--{option.replace('_', '-')}"
 
-    def _key(self, sample: Sample) -> str | None:
-        return self._field(sample, "group_by") or self._option("group_id")
+    def moments_ms(self) -> Iterator[int]:
+        gap_s = 1 / self.per_s if self.per_s else 0
+        for start_s in (self.at_s + self.every_s * turn for turn in range(self.times)):
+            yield from (round((start_s + gap_s * index) * 1000) for index in range(self.count))
 
-    def _to_queue(self, queue: Queue, sample: Sample) -> Record:
-        store = queue._store
-        if not store.fifo:
-            return queue.send(sample.body)
-        if (group := self._key(sample)) is None:
-            raise InvalidInput(f"{store.title} is FIFO, so a message needs a group. {_NO_GROUP}.")
-        unique = None if store.deduplicates_content else str(self._sent)
-        key = self._field(sample, "deduplicate_by") or unique
-        return queue.send(sample.body, group_id=group, deduplication_id=key)
+    def sample(self, number: int) -> Sample:
+        sample = self.samples[(number - 1) % len(self.samples)]
+        if not (self.numbered and NUMBER in sample.source):
+            return sample
+        source = sample.source.replace(NUMBER, str(number))
+        return Sample(json.loads(source), source, sample.where)
 
-    def _option(self, name: str) -> str | None:
-        self._unused.discard(name)
-        value: str | None = getattr(self._options, name)
-        return value
+    def key(self, sample: Sample, number: int) -> str | None:
+        if self.groups:
+            return f"group-{(number - 1) % self.groups + 1}"
+        return self.field(sample, "group_by") or self.group_id
 
-    def _field(self, sample: Sample, option: str) -> str | None:
-        """The value at the dotted path that a flag gives, as text."""
-        if (path := self._option(option)) is None:
+    def field(self, sample: Sample, option: str) -> str | None:
+        """The value at the dotted path that an option gives, as text."""
+        if (path := getattr(self, option)) is None:
             return None
         value: Any = sample.value
         for key in path.split("."):
@@ -103,9 +72,103 @@ class Sender:
             if (value := fields.get(key)) in (None, ""):
                 raise InvalidInput(
                     f"{sample.where}: the record has no value for {path}, which "
-                    f"--{option.replace('_', '-')} names.{did_you_mean(key, fields.keys() - {key})}"
+                    f"{self.spell(option)} names.{did_you_mean(key, fields.keys() - {key})}"
                 )
         return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
+
+
+Send = Callable[[Flow, Sample, int], object]
+
+
+class Sender:
+    def __init__(self, runtime: Runtime, flows: list[Flow]) -> None:
+        self._runtime, self._scheduler = runtime, runtime._wiring.scheduler
+        self.total, self.sent = sum(flow.count * flow.times for flow in flows), 0
+        self.duplicates: list[tuple[str, Record]] = []
+        """Where each sample was that a FIFO queue dropped, and the record that it repeats."""
+        ways = [(flow, *self._way_into(flow)) for flow in flows]
+        for flow, _, taken in ways:
+            # The flags are shared by all the flows that they describe.
+            used = {option for f, _, some in ways if not f.where for option in some}
+            _check_options(flow, set(taken) if flow.where else used)
+        self._due = heapq.merge(*(_timed(flow, send) for flow, send, _ in ways), key=itemgetter(0))
+        self._next = next(self._due, None)
+
+    def start(self) -> None:
+        """Send all that is due now, and have the run send the rest."""
+        trace = self._runtime._wiring.trace
+        while self._next and self._next[0] <= self._scheduler.now_ms:
+            _, flow, send, number = self._next
+            sample, admitted = flow.sample(number), trace.admitted
+            self.sent += 1
+            try:
+                record = send(flow, sample, number)
+            except (ServiceError, ClientError, TypeError) as error:
+                raise InvalidInput(f"{sample.where}: {error}") from None
+            if isinstance(record, Record) and trace.admitted == admitted:
+                self.duplicates.append((sample.where, record))
+            self._next = next(self._due, None)
+        if self._next:
+            self._scheduler.handler_at(self._next[0], self.start)
+
+    def _way_into(self, flow: Flow) -> tuple[Send, tuple[str, ...]]:
+        """How to send to whichever source has this name, and the options that it takes."""
+        runtime, (database, _, collection) = self._runtime, flow.to.partition(".")
+        kinds: list[tuple[Callable[[str], Any], Callable[..., object], tuple[str, ...]]] = [
+            (runtime.queue, self._to_queue, _KEYS),
+            (runtime.stream, _to_stream, _KEYS),
+            (runtime.table, _to_table, ()),
+            (runtime.kafka_topic, lambda to, f, s, n: to.produce(s.body, key=f.key(s, n)), _KEYS),
+            (runtime.broker_queue, lambda to, _, sample, __: to.publish(sample.body), ()),
+        ]
+        if collection:
+            kinds.append((lambda _: runtime.collection(database, collection), _to_collection, ()))
+        for find, send, options in kinds:
+            try:
+                source = find(flow.to)
+            except UnknownName as error:
+                if not str(error).startswith("There is no"):
+                    raise
+            else:
+                if isinstance(source, Queue):
+                    options = (*_KEYS, "deduplicate_by") if source._store.fifo else ()
+                return partial(send, source), options
+        every = lookup.source_names(runtime._wiring)
+        listing = ", ".join(every[:20]) + ", ..." * (len(every) > 20)
+        raise UnknownName(
+            f"{flow.where}: " * bool(flow.where)
+            + f"There is no source named {flow.to!r}.{did_you_mean(flow.to, every)} "
+            + (f"The sources are: {listing}." if every else "The template has none.")
+        )
+
+    def _to_queue(self, queue: Queue, flow: Flow, sample: Sample, number: int) -> Record:
+        store = queue._store
+        if not store.fifo:
+            return queue.send(sample.body)
+        if (group := flow.key(sample, number)) is None:
+            raise InvalidInput(
+                f"{sample.where}: {store.title} is FIFO, so a message needs a group. Give "
+                f"{flow.spell('group_by')} FIELD, or {flow.spell('group_id')} ID for one group."
+            )
+        unique = None if store.deduplicates_content else str(self.sent)
+        key = flow.field(sample, "deduplicate_by") or unique
+        return queue.send(sample.body, group_id=group, deduplication_id=key)
+
+
+def _check_options(flow: Flow, taken: set[str]) -> None:
+    for option in (*_KEYS, "deduplicate_by"):
+        if getattr(flow, option) is not None and option not in taken:
+            raise InvalidInput(
+                f"{flow.where}: {option} does not apply to {flow.to}. Leave it out."
+                if flow.where
+                else f"{flow.spell(option)} applies to nothing that --send names. Leave it out."
+            )
+
+
+def _timed(flow: Flow, send: Send) -> Iterator[tuple[int, Flow, Send, int]]:
+    overlaps = flow.times > 1 and flow.per_s and flow.count / flow.per_s > flow.every_s
+    moments = sorted(flow.moments_ms()) if overlaps else flow.moments_ms()
+    return ((time_ms, flow, send, number) for number, time_ms in enumerate(moments, 1))
 
 
 def _as_object(sample: Sample, **parsers: Any) -> Any:
@@ -114,9 +177,13 @@ def _as_object(sample: Sample, **parsers: Any) -> Any:
     return json.loads(sample.source, **parsers)
 
 
-def _to_table(table: Any, sample: Sample) -> None:
+def _to_stream(stream: Stream, flow: Flow, sample: Sample, number: int) -> Record:
+    return stream.put(sample.body, partition_key=flow.key(sample, number) or "default")
+
+
+def _to_table(table: Any, flow: Flow, sample: Sample, number: int) -> None:
     table.put_item(Item=_as_object(sample, parse_float=Decimal))
 
 
-def _to_collection(collection: Collection, sample: Sample) -> Record:
+def _to_collection(collection: Collection, flow: Flow, sample: Sample, number: int) -> Record:
     return collection.insert_one(_as_object(sample))

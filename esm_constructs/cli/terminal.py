@@ -1,43 +1,14 @@
-"""Printing for people. Text from templates, records and handlers must never steer a terminal."""
+"""The command's exit statuses, and its complaints."""
 
 from __future__ import annotations
 
-import re
 import sys
-from collections.abc import Sequence
+
+from esm_constructs.text import harmless
 
 OK, FAULTS_FOUND, UNUSABLE = 0, 1, 2
-
-_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
-
-
-def harmless(text: str) -> str:
-    """`text` with its control characters spelt out. It keeps its lines and tabs."""
-    return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
-
-
-def one_line(text: str, width: int = 0) -> str:
-    cut = f"{text[: width - 3]}..." if 0 < width < len(text) else text
-    return harmless(cut).replace("\n", "\\n").replace("\t", "\\t")
 
 
 def complain(message: str, kind: str = "error") -> None:
     sys.stdout.flush()
     print(f"esm: {kind}: {harmless(message)}", file=sys.stderr)
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def table(rows: Sequence[Sequence[str]], right: Sequence[int] = ()) -> list[str]:
-    """One line for each row. The columns numbered in `right` are aligned to the right."""
-    cells = [[one_line(cell) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return [
-        "  ".join(
-            cell.rjust(width) if index in right else cell.ljust(width)
-            for index, (cell, width) in enumerate(zip(row, widths, strict=True))
-        ).rstrip()
-        for row in cells
-    ]

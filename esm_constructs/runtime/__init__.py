@@ -14,36 +14,64 @@ from esm_constructs.errors import (
     InvalidInput,
     InvalidMapping,
     NeverIdle,
+    NotDeterministic,
     ServiceError,
     TemplateError,
     UnknownName,
     Unsupported,
 )
-from esm_constructs.runtime.core.invocation import FunctionError, Invocation
+from esm_constructs.runtime.core.invocation import AwsCall, FunctionError, Invocation
 from esm_constructs.runtime.core.record import Record
-from esm_constructs.runtime.faults import QuietQueueWait
+from esm_constructs.runtime.exploring import Counterexample, explore
+from esm_constructs.runtime.faults import (
+    ColdStart,
+    Crash,
+    Duplicate,
+    Fault,
+    Interleave,
+    LostAck,
+    QuietQueueWait,
+    Reorder,
+    ShortBatch,
+    SlowCall,
+    Throttle,
+)
 from esm_constructs.runtime.handles import BrokerQueue, Collection, KafkaTopic, Queue, Stream
 from esm_constructs.runtime.runtime import DeliveryWarning, Runtime
 
 __all__ = [
+    "AwsCall",
     "BadHandler",
     "BrokerQueue",
+    "ColdStart",
     "Collection",
+    "Counterexample",
+    "Crash",
     "DeliveryWarning",
+    "Duplicate",
     "EsmError",
+    "Fault",
     "FunctionError",
+    "Interleave",
     "InvalidInput",
     "InvalidMapping",
     "Invocation",
     "KafkaTopic",
+    "LostAck",
     "NeverIdle",
+    "NotDeterministic",
     "Queue",
     "QuietQueueWait",
     "Record",
+    "Reorder",
     "Runtime",
     "ServiceError",
+    "ShortBatch",
+    "SlowCall",
     "Stream",
     "TemplateError",
+    "Throttle",
     "UnknownName",
     "Unsupported",
+    "explore",
 ]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -69,6 +69,15 @@ class Blueprint:
             raise UnknownName(f"The template has no parameter {name}.{did_you_mean(name, names)}")
         rules.run(rules.ERRORS, checked.deployment.resources).raise_errors()
         return cls(resolved.deployment)
+
+
+def blueprint_of(
+    source: object, parameters: Mapping[str, Any] | None, cleanup: ExitStack
+) -> Blueprint:
+    if isinstance(source, Blueprint):
+        return source
+    cleanup.callback((opened := Opened.of(source)).close)
+    return Blueprint.of(opened.project, parameters)
 
 
 class Shelf:

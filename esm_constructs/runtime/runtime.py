@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
+from pathlib import Path
 from typing import Any, Self
 
 from botocore.exceptions import UnknownServiceError
@@ -14,10 +15,10 @@ from esm_constructs.errors import InvalidInput, NeverIdle, UnknownName
 from esm_constructs.runtime import lookup
 from esm_constructs.runtime.aws import hook
 from esm_constructs.runtime.aws.service import Caller
-from esm_constructs.runtime.blueprint import Blueprint, Opened
+from esm_constructs.runtime.blueprint import blueprint_of
 from esm_constructs.runtime.core.invocation import Invocation
 from esm_constructs.runtime.core.record import Record
-from esm_constructs.runtime.faults import Fault
+from esm_constructs.runtime.faults import Fault, as_faults
 from esm_constructs.runtime.functions.code import Handler
 from esm_constructs.runtime.handles import BrokerQueue, Collection, KafkaTopic, Queue, Stream
 from esm_constructs.runtime.metrics import metrics_of
@@ -41,6 +42,7 @@ class Runtime:
         self._noticed = 0
         self._warned: set[tuple[str, str]] = set()
         self._stopped_by: str | None = None
+        self._after_run: Callable[[bool], None] = lambda bounded: None
         cleanup.callback(hook.attach(wiring.world))
         cleanup.callback(wiring.bridge.close)
         cleanup.callback(wiring.host.close)
@@ -54,7 +56,7 @@ class Runtime:
         durations: Mapping[str, float] | None = None,
         interpreters: Mapping[str, str | os.PathLike[str]] | None = None,
         parameters: Mapping[str, Any] | None = None,
-        faults: Iterable[Fault] = (),
+        faults: Iterable[Fault | Mapping[str, Any]] = (),
         seed: int = 0,
     ) -> Self:
         """Check a template, and start its mappings at time 0.
@@ -77,16 +79,10 @@ class Runtime:
             UnknownName: An option names something that is not in the template.
         """
         with ExitStack() as cleanup:
-            if isinstance(source, Blueprint):
-                blueprint = source
-            else:
-                opened = Opened.of(source)
-                cleanup.callback(opened.close)
-                blueprint = Blueprint.of(opened.project, parameters)
-            wiring = Wiring(
-                blueprint,
-                Options(handlers or {}, durations or {}, interpreters or {}, faults, seed),
-            )
+            blueprint = blueprint_of(source, parameters, cleanup)
+            scripted = as_faults(faults)
+            options = Options(handlers or {}, durations or {}, interpreters or {}, scripted, seed)
+            wiring = Wiring(blueprint, options)
             for reason in wiring.not_run:
                 warnings.warn(reason, DeliveryWarning, stacklevel=2)
             return cls(wiring, cleanup.pop_all())
@@ -94,8 +90,12 @@ class Runtime:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *exception: object) -> None:
+    def __exit__(self, kind: object, *rest: object) -> None:
         self.close()
+        if kind is None and self._wiring.trace.started:
+            for fault in self._wiring.scripting.unused():
+                text = f"{fault} never struck: the run had no such record, attempt or call."
+                warnings.warn(text, DeliveryWarning, stacklevel=2)
 
     def close(self) -> None:
         """Stop running handlers and undo every patch. The history stays readable."""
@@ -137,6 +137,12 @@ class Runtime:
         greatest seen, and Kafka's lags, which are as of now.
         """
         return metrics_of(lookup.mapping(self._wiring, mapping), self._wiring.trace)
+
+    def report(self, path: str | os.PathLike[str]) -> None:
+        """Write the run so far as one HTML page, which needs no network."""
+        from esm_constructs.runtime.reporting import page
+
+        page.write(self._wiring, Path(path))
 
     def client(self, service: str) -> Any:
         """A boto3 client on the same local world that the handlers see."""
@@ -192,8 +198,9 @@ class Runtime:
             self._stopped_by = f"an earlier run ended in {type(error).__name__}"
             raise
         finally:
+            self._after_run(until_ms is not None)
             notices, self._noticed = trace.notices[self._noticed :], len(trace.notices)
-            for _, mapping, kind, text, _ in notices:
+            for _, mapping, kind, text in notices:
                 if kind != "throttled" and (mapping, kind) not in self._warned:
                     self._warned.add((mapping, kind))
                     warnings.warn(f"{mapping}: {text}", DeliveryWarning, stacklevel=3)

@@ -5,13 +5,11 @@ from __future__ import annotations
 import math
 import os
 import shutil
-from collections.abc import Iterable
 from collections.abc import Mapping as MappingOf
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from esm_constructs.errors import InvalidInput, Unsupported
-from esm_constructs.model import limits
 from esm_constructs.model.function import Function
 from esm_constructs.model.mapping import Mapping
 from esm_constructs.model.names import pick, titles
@@ -32,15 +30,15 @@ from esm_constructs.runtime.aws.sqs import Sqs
 from esm_constructs.runtime.aws.tables import Tables
 from esm_constructs.runtime.aws.world import World
 from esm_constructs.runtime.blueprint import Blueprint, needing_values
-from esm_constructs.runtime.core.queue_policy import QueuePoller
 from esm_constructs.runtime.core.scheduler import Scheduler
 from esm_constructs.runtime.core.trace import Trace
-from esm_constructs.runtime.faults import Fault, QuietQueueWait
+from esm_constructs.runtime.faults import Fault, Interleave
 from esm_constructs.runtime.functions.child import Endpoint
 from esm_constructs.runtime.functions.code import Handler
 from esm_constructs.runtime.functions.host import Host
 from esm_constructs.runtime.functions.registry import Functions
 from esm_constructs.runtime.identifiers import Identifiers
+from esm_constructs.runtime.scripting import Scripting
 from esm_constructs.runtime.sources.registry import Sources
 from esm_constructs.runtime.sources.sqs.store import Store
 from esm_constructs.template.stack import STAND_IN_ACCOUNT, STAND_IN_REGION
@@ -53,7 +51,7 @@ class Options:
     handlers: MappingOf[str, Handler] = field(default_factory=dict)
     durations: MappingOf[str, float] = field(default_factory=dict)
     interpreters: MappingOf[str, str | os.PathLike[str]] = field(default_factory=dict)
-    faults: Iterable[Fault] = ()
+    faults: tuple[Fault, ...] = ()
     seed: int = 0
 
 
@@ -61,7 +59,8 @@ class Wiring:
     def __init__(self, blueprint: Blueprint, options: Options) -> None:
         self.deployment = deployment = blueprint.deployment
         self._seed, self._titles = options.seed, titles(deployment.resources)
-        self.scheduler = scheduler = Scheduler(options.seed)
+        lots = (fault.seed for fault in options.faults if isinstance(fault, Interleave))
+        self.scheduler = scheduler = Scheduler(next(lots, options.seed or None))
         self.trace = trace = Trace(scheduler)
         self.host = Host(scheduler, trace, self._ids("invocations"))
         self.sources = Sources(deployment, scheduler, trace, self._ids("records"), self.title)
@@ -72,10 +71,12 @@ class Wiring:
         self._connect_services()
         targets = {mapping: self._function_of(mapping) for mapping in deployment.all(Mapping)}
         self._configure_functions(options)
+        self.scripting = Scripting(options.faults, trace, self._titles)
+        self.mappings.script_for = self.scripting.script_for
         for mapping, function in targets.items():
             self._start(mapping, function)
-        for fault in options.faults:
-            self._apply(fault)
+        self.mappings.declared += self.mappings.by_uuid.values()
+        self.scripting.check_all_placed()
 
     def title(self, resource: Resource) -> str:
         return self._titles.get(resource, resource.logical_id)
@@ -107,7 +108,8 @@ class Wiring:
         }
         first = next(iter(deployment.all(Mapping) or deployment.resources), None)
         home = Caller(first.region, first.account) if first else _NOWHERE
-        self.world = World(self.host, services, bridge, home, self._ids("calls"))
+        named = {resource.name: title for resource, title in self._titles.items()}
+        self.world = World(self.host, services, bridge, home, self._ids("calls"), named)
         self.host.open_endpoint = self._open_endpoint
 
     def _open_endpoint(self) -> Endpoint:
@@ -159,21 +161,6 @@ class Wiring:
                 self.mappings.start(mapping, function, mapping.attributes["Id"], title, 0)
         except Unsupported as why:
             raise Unsupported(f"{title} cannot run: {why}. Test a template without that.") from None
-
-    def _apply(self, fault: Fault) -> None:
-        if not isinstance(fault, QuietQueueWait):
-            raise InvalidInput(f"{fault!r:.80} is not a fault. Give one such as QuietQueueWait().")
-        only = None if fault.queue is None else self.queue(fault.queue)
-        batchers = [
-            each.poller.batcher
-            for each in self.mappings.by_uuid.values()
-            if isinstance(each.poller, QueuePoller) and isinstance(each.source, Store)
-            if each.poller.batcher.window_ms and only in (None, each.source)
-        ]
-        if not batchers:
-            raise InvalidInput(f"{fault} needs an SQS mapping with a batching window.")
-        for batcher in batchers:
-            batcher.long_poll_ms = limits.LONG_POLL.high * 1000
 
 
 _NOWHERE = Caller(STAND_IN_REGION, str(STAND_IN_ACCOUNT))

@@ -34,9 +34,9 @@ def test_it_prints_a_timeline_and_each_fate(run):
         " 0 s  Mapping  #2       size       error: AssertionError: \\x1b[2Jno good",
         "30 s  Mapping  #2       size       error: AssertionError: \\x1b[2Jno good",
         "",
-        "RECORD  SOURCE  FATE             AT  RECEIVES  BODY",
-        '    #1  Queue   processed       0 s         1  {"n": 1}',
-        "    #2  Queue   dead-lettered  60 s         2  bad",
+        "RECORD    FATE             AT  RECEIVES  BODY",
+        'Queue #1  processed       0 s         1  {"n": 1}',
+        "Queue #2  dead-lettered  60 s         2  bad",
         "",
         "2 records in 3 invocations over 60 virtual seconds: 1 processed, 1 dead-lettered.",
     ]
@@ -60,7 +60,7 @@ def test_bodies_are_sent_as_written_however_the_file_was_saved(run, traffic):
 def test_fifo_groups_and_duplicates_come_from_fields(run):
     traffic = '{"id": 1, "who": {"id": 7}}\n' * 2 + '{"id": 2, "who": {"id": 7}}'
     result = run(traffic, "--group-by", "who.id", "--deduplicate-by", "id", queue=FIFO)
-    assert "in.jsonl:2 repeats #1, so Queue dropped it." in result.out
+    assert "in.jsonl:2 repeats Queue #1, so the queue dropped it." in result.out
     assert "2 processed" in result.out
 
 

@@ -98,7 +98,7 @@ def test_the_next_window_starts_when_the_previous_invocation_ends(sqs):
 
 
 def test_a_quiet_queue_may_wait_20_s_even_with_a_shorter_window(sqs):
-    runtime, queue = sqs(faults=[QuietQueueWait()], **window(5))
+    runtime, queue = sqs(faults=[QuietQueueWait("Queue")], **window(5))
     queue.send("x")
     runtime.run_until_idle()
     assert starts(runtime) == [20]

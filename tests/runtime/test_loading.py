@@ -37,7 +37,7 @@ def test_a_queue_is_found_by_each_of_its_names(load):
         ({"durations": {"Fn": -1}}, InvalidInput, "0 or more"),
         ({"parameters": {"Stage": "x"}}, UnknownName, "no parameter Stage"),
         ({"faults": ["duplicate"]}, InvalidInput, "not a fault"),
-        ({"faults": [QuietQueueWait()]}, InvalidInput, "batching window"),
+        ({"faults": [QuietQueueWait("Queue")]}, InvalidInput, "batching window"),
     ],
 )
 def test_an_option_that_could_do_nothing_is_refused(load, options, error, cause):

@@ -87,7 +87,7 @@ class Destinations:
             if discard.condition == EXHAUSTED:  # So AWS's sample spells it, for this destination.
                 document["requestContext"]["condition"] = "RetriesExhausted"
             del info["recordsInfo"]
-            place = {"offset": str(entry.position), "timestamp": iso_time(entry.arrived_ms)}
+            place = {"offset": str(entry.position), "timestamp": iso_time(entry._sent_ms)}
             document |= {"KafkaBatchInfo": info | {"recordInfo": place}, "payload": event}
             topic.produce(compact(document), entry.key, None, ())
 
@@ -99,8 +99,8 @@ def _shard_info(mapping: Mapping, entries: list[Entry]) -> Request:
         "shardId": first.shard.id,
         "startSequenceNumber": first.id,
         "endSequenceNumber": last.id,
-        "approximateArrivalOfFirstRecord": iso_time(first.arrived_ms, precision),
-        "approximateArrivalOfLastRecord": iso_time(last.arrived_ms, precision),
+        "approximateArrivalOfFirstRecord": iso_time(first._sent_ms, precision),
+        "approximateArrivalOfLastRecord": iso_time(last._sent_ms, precision),
         "batchSize": len(entries),
         "streamArn": mapping.source_arn,
     }
@@ -110,7 +110,7 @@ def _shard_info(mapping: Mapping, entries: list[Entry]) -> Request:
 def _kafka_info(event: Request, entries: list[Entry]) -> Request:
     spans: dict[str, Any] = {}
     for entry in entries:
-        offset, time = str(entry.position), iso_time(entry.arrived_ms)
+        offset, time = str(entry.position), iso_time(entry._sent_ms)
         span = spans.setdefault(entry.shard.id, {"firstRecordOffset": offset})
         span["lastRecordOffset"] = offset
         span.setdefault("firstRecordTimestamp", time)

@@ -43,7 +43,7 @@ def respond(world: World, request: Wire) -> Reply:
         if "DynamoDBStreams" in headers.get("x-amz-target", ""):
             service = "dynamodbstreams"
         name, in_path = codec.operation_of(model := _model(service), request)
-        if (method := world.embedded(service, name)) is None:
+        if not world.embeds(service, name):
             return world.forward(service, name, region, request)
         operation = model.operation_model(name)
         try:
@@ -55,7 +55,7 @@ def respond(world: World, request: Wire) -> Reply:
                 "ValidationException", f"The request is malformed: {error}"
             ) from None
         try:
-            return codec.encode(operation, world.perform(method, region, given))
+            return codec.encode(operation, world.perform(service, name, region, given))
         except ServiceError as error:
             return codec.refusal(model, status_of(error), world.services[service].error(error))
     except (EsmError, BotoCoreError) as error:

@@ -122,7 +122,7 @@ class Kinesis(Service):
         index = len(entries) if kind == "LATEST" else 0
         if kind == "AT_TIMESTAMP":
             since_ms = parse_to_aware_datetime(request["Timestamp"]).timestamp() * 1000 - EPOCH_MS
-            index = bisect_left(entries, since_ms, key=lambda entry: entry.arrived_ms)
+            index = bisect_left(entries, since_ms, key=lambda entry: entry._sent_ms)
         elif kind.endswith("SEQUENCE_NUMBER"):
             first = int(request["StartingSequenceNumber"]) + kind.startswith("AFTER")
             index = bisect_left(entries, first, key=lambda entry: int(entry.id))
@@ -140,12 +140,12 @@ class Kinesis(Service):
         records = [
             {
                 "SequenceNumber": entry.id,
-                "ApproximateArrivalTimestamp": _date(entry.arrived_ms),
+                "ApproximateArrivalTimestamp": _date(entry._sent_ms),
                 "Data": raw(entry.body),
                 "PartitionKey": entry.key,
             }
             for entry in page
-            if entry.arrived_ms > oldest_ms
+            if entry._sent_ms > oldest_ms
         ]
         done = shard.closed and end == len(shard.entries)
         more = {} if done else {"NextShardIterator": f"{arn}|{id}|{end}"}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -19,8 +20,11 @@ from esm_constructs.runtime.core.log import Log, LogShape
 from esm_constructs.runtime.core.log_policy import LogPoller
 from esm_constructs.runtime.core.plan import Plan
 from esm_constructs.runtime.core.queue_policy import QueuePoller
+from esm_constructs.runtime.core.record import Home
 from esm_constructs.runtime.core.scheduler import Scheduler
+from esm_constructs.runtime.core.script import Script
 from esm_constructs.runtime.core.trace import Trace
+from esm_constructs.runtime.functions.pool import Pool
 from esm_constructs.runtime.functions.registry import Functions
 from esm_constructs.runtime.sources import kafka
 from esm_constructs.runtime.sources.documentdb import DocumentShape
@@ -37,10 +41,12 @@ class Running:
     source: Any
     """The queue, stream, topic or database that it reads."""
     render: Any
+    script: Script | None
     counts: Counter[str] = field(default_factory=Counter)
     tags: dict[str, str] = field(default_factory=dict)
     modified_ms: int = 0
     poller: QueuePoller | LogPoller = field(init=False)
+    pool: Pool = field(init=False)
 
     @property
     def model(self) -> Mapping:
@@ -59,6 +65,9 @@ class Mappings:
         self._scheduler, self._trace = scheduler, trace
         self._sources, self._functions, self._destinations = sources, functions, destinations
         self.by_uuid: dict[str, Running] = {}
+        self.declared: list[Running] = []
+        """Those of the template, which are the ones that a fault can name."""
+        self.script_for: Callable[[Mapping, Home], Script | None] = lambda *_: None
 
     def start(
         self, mapping: Mapping, function: Function, uuid: str, title: str, since_ms: int | None
@@ -68,11 +77,13 @@ class Mappings:
         clocked = self._scheduler, self._trace
         if mapping.source & (Source.SQS | Source.MQ):
             source, reader = self._queue(mapping, function)
-            running = Running(uuid, title, source, reader.shape.render)
+            running = Running(
+                uuid, title, source, reader.shape.render, self.script_for(mapping, source)
+            )
             running.poller = QueuePoller(*clocked, reader, self._plan(running, mapping, function))
         else:
             log, shape = self._log(mapping, function)
-            running = Running(uuid, title, log, shape.render)
+            running = Running(uuid, title, log, shape.render, self.script_for(mapping, log))
             plan, left = self._plan(running, mapping, function), {}
             if isinstance(log, kafka.Topic):
                 left = log.committed.get(mapping.consumer_group or "", {})
@@ -141,7 +152,11 @@ class Mappings:
         self._destinations.prepare(mapping)
         report = partial(self._destinations.send, mapping, running.uuid, route)
         settings = mapping.enabled, mapping.partial_responses, mapping.criteria
-        return Plan(mapping, route, pool, *settings, report if mapping.destination else None)
+        running.pool = pool
+        if script := running.script:
+            script.function = pool
+        destination = report if mapping.destination else None
+        return Plan(mapping, route, script or pool, *settings, destination, script)
 
 
 def _with_one_source(mapping: Mapping) -> Mapping:

@@ -11,9 +11,12 @@ from botocore import xform_name
 from botocore.validate import validate_parameters
 
 from esm_constructs.errors import ServiceError, Unsupported
+from esm_constructs.runtime.aws import calls
 from esm_constructs.runtime.aws.bridge import Bridge, Reply, Wire
 from esm_constructs.runtime.aws.service import Caller, NothingYet, Request, Service
+from esm_constructs.runtime.core.invocation import AwsCall
 from esm_constructs.runtime.functions.ambient import current_call
+from esm_constructs.runtime.functions.call import Call
 from esm_constructs.runtime.functions.host import Host
 from esm_constructs.runtime.identifiers import Identifiers
 
@@ -30,7 +33,10 @@ class World:
         bridge: Bridge,
         home: Caller,
         ids: Identifiers,
+        titles: dict[str, str],
     ) -> None:
+        """`titles` are by physical name."""
+        self._titles = titles
         self.host, self.region, self.services = host, home.region, services
         self._bridge, self._account, self._ids = bridge, home.account, ids
         self.resources: dict[Caller, Any] = {}
@@ -39,11 +45,13 @@ class World:
     def answer(self, client: Any, operation: str, parameters: Request) -> Request | None:
         """None if it is moto's to answer, which needs the request as it would be sent."""
         model = client.meta.service_model
-        if (method := self.embedded(model.service_name, operation)) is None:
+        if not self.embeds(model.service_name, operation):
             return None
         validate_parameters(parameters, model.operation_model(operation).input_shape)
         try:
-            response = self.perform(method, client.meta.region_name, parameters)
+            response = self.perform(
+                model.service_name, operation, client.meta.region_name, parameters
+            )
         except ServiceError as refusal:
             error = self.services[model.service_name].error(refusal)
             raised = client.exceptions.from_code(error.get("QueryErrorCode", error["Code"]))
@@ -51,20 +59,37 @@ class World:
             raise raised({"Error": error, **metadata}, operation) from None
         return response | self._metadata(response.get("StatusCode", 200))
 
-    def embedded(self, name: str, operation: str) -> Operation | None:
+    def embeds(self, name: str, operation: str) -> bool:
         if (service := self.services.get(name)) is None:
-            return None
-        method: Operation | None = getattr(service, xform_name(operation), None)
-        if method is None and not service.leaves_the_rest_to_moto:
+            return False
+        found = hasattr(service, xform_name(operation))
+        if not found and not service.leaves_the_rest_to_moto:
             raise self._unsupported(f"{name}:{operation}")
-        return method
+        return found
 
-    def perform(self, method: Operation, region: str, parameters: Request) -> Request:
+    def perform(self, name: str, operation: str, region: str, parameters: Request) -> Request:
+        """For an operation that is embedded."""
+        method = getattr(self.services[name], xform_name(operation))
+        if (call := current_call()) is None:
+            return self._patiently(None, method, region, parameters)
+        asked = calls.of_parameters(name, operation, parameters)
+        done = self._begin(call, asked)
+        try:
+            answer = self._patiently(call, method, region, parameters)
+        except ServiceError as error:
+            done(error.code)
+            raise
+        done(None)
+        return answer
+
+    def _patiently(
+        self, call: Call | None, method: Operation, region: str, parameters: Request
+    ) -> Request:
         """A long poll waits in a handler. In a test it cannot, because time stands still there."""
-        call, waits = current_call(), 0
+        waits = 0
         while True:
             try:
-                with self._turn(region) as caller:
+                with self._turn(call, region) as caller:
                     answer = method(caller, parameters)
                 # What has to wait for another function does so once it has let go of the lock.
                 return answer.pop("wait")() if "wait" in answer else answer
@@ -77,18 +102,37 @@ class World:
     def forward(
         self, service: str, operation: str, region: str, request: Wire, account: str | None = None
     ) -> Reply:
-        with self._turn(region) as caller:
+        call = current_call()
+        done = call and self._begin(call, calls.of_wire(service, operation, request))
+        with self._turn(call, region) as caller:
             caller = caller._replace(account=account or caller.account)
             reply = self._bridge.send(service, operation, caller, request)
         if reply is None:
             raise self._unsupported(f"{service}:{operation}")
+        if done:
+            done(calls.error_of(reply))
         return reply
 
+    def _begin(self, call: Call, asked: calls.Asked) -> Callable[[str | None], None]:
+        """Returns what to call with the code of its error, if any, once it has taken effect."""
+        name = asked.target.rpartition("/")[2].rpartition(":")[2]
+        asked = asked._replace(
+            target=self._titles.get(asked.target) or self._titles.get(name, name)
+        )
+        what = f"{asked.operation} on {asked.target or asked.service}"
+        number = call.before_aws_call(what)
+
+        def done(error: str | None) -> None:
+            if call.invocation._calls is None:
+                call.invocation._calls = []
+            call.invocation._calls.append(AwsCall(*asked, error, call.now_ms / 1000))
+            call.reach("after", number, what)
+
+        return done
+
     @contextmanager
-    def _turn(self, region: str) -> Iterator[Caller]:
-        call, trace = current_call(), self.host.trace
-        if call:
-            call.give_way()
+    def _turn(self, call: Call | None, region: str) -> Iterator[Caller]:
+        trace = self.host.trace
         account = call.invocation._route.function_arn.split(":")[4] if call else self._account
         with self._lock:
             trace.cause = call.invocation if call else None

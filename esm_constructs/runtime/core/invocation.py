@@ -4,14 +4,34 @@ from __future__ import annotations
 
 import copy
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, NamedTuple, Protocol, TypeVar
 
 from esm_constructs.runtime.core.batcher import Batch, ClosedBy
 from esm_constructs.runtime.core.record import Delivery, Record
+from esm_constructs.runtime.faults import Fault
 
 Outcome = Literal["success", "partial", "error", "timeout"]
+F = TypeVar("F", bound=Fault)
+
+
+class AwsCall(NamedTuple):
+    """One call that a handler made."""
+
+    service: str
+    operation: str
+    target: str
+    """The name of the queue, table or other resource, if it has one."""
+    request: str
+    """The start of its parameters."""
+    error: str | None
+    """AWS's code, if it was refused."""
+    time_s: float
+
+    def __str__(self) -> str:
+        refused = f", refused with {self.error}" if self.error else ""
+        return f"{self.operation} on {self.target or self.service}{refused} {self.request}".strip()
 
 
 @dataclass(frozen=True)
@@ -59,9 +79,13 @@ class Invocation:
 
     __slots__ = (
         "_batch",
+        "_calls",
         "_ended_ms",
         "_extra",
+        "_failed",
+        "_faults",
         "_logs",
+        "_number",
         "_route",
         "_stalled",
         "_started_ms",
@@ -73,7 +97,12 @@ class Invocation:
 
     def __init__(self, route: Route, batch: Batch, extra: dict[str, Any] | None = None) -> None:
         self._route, self._batch, self._extra = route, batch, extra
-        self._started_ms = 0
+        self._number = self._started_ms = 0
+        self._calls: list[AwsCall] | None = None
+        self._failed: Container[str] = ()
+        """The ids that a partial response lists."""
+        self._faults: Sequence[tuple[Fault, list[Record]]] = ()
+        """Those that are aimed at it, each with the records that it is aimed at."""
         self._ended_ms: int | None = None
         self._logs: list[str] | None = None
         self._stalled = False
@@ -111,12 +140,19 @@ class Invocation:
         return "".join(self._logs or ())
 
     @property
+    def aws_calls(self) -> list[AwsCall]:
+        return list(self._calls or ())
+
+    @property
     def started_s(self) -> float:
         return self._started_ms / 1000
 
     @property
     def ended_s(self) -> float | None:
         return None if self._ended_ms is None else self._ended_ms / 1000
+
+    def _aimed(self, kind: type[F]) -> list[tuple[F, list[Record]]]:
+        return [(fault, records) for fault, records in self._faults if isinstance(fault, kind)]
 
     def __repr__(self) -> str:
         return (

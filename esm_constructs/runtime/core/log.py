@@ -16,27 +16,26 @@ _GRAVITY = {"pending": 0, "filtered": 1, "processed": 2, "expired": 3, "discarde
 class Entry(Record):
     """With several mappings, it is pending until all are done, and then has the worst fate."""
 
-    __slots__ = ("arrived_ms", "key", "owed", "position", "shard")
+    __slots__ = ("key", "owed", "position", "shard")
 
     shard: Shard
     position: int
-    arrived_ms: int
     key: Any
     """Order is kept among the entries that share this."""
     owed: int
     """How many mappings have yet to settle it."""
 
     @property
-    def source(self) -> str:
-        return self.shard.log.title
+    def _home(self) -> Log:
+        return self.shard.log
 
     @property
     def fate(self) -> Fate:
         if self.owed or self._fate == "pending":
             log = self.shard.log
-            if log.scheduler.now_ms < self.arrived_ms + log.retention_ms:
+            if log.scheduler.now_ms < self._sent_ms + log.retention_ms:
                 return "pending"
-            self._settled_ms = self.arrived_ms + log.retention_ms
+            self._settled_ms = self._sent_ms + log.retention_ms
             return "expired"
         return self._fate
 
@@ -69,18 +68,20 @@ class Reader(Protocol):
 class Log:
     def __init__(self, title: str, retention_s: int, scheduler: Scheduler, trace: Trace) -> None:
         self.title, self.retention_ms = title, retention_s * 1000
-        self.scheduler, self._trace = scheduler, trace
+        self.scheduler, self.trace = scheduler, trace
+        self._arrivals = 0
         self.shards: list[Shard] = []
         self.readers: list[Reader] = []
 
     def append(self, shard: Shard, entry: Entry) -> None:
         entry.shard, entry.position = shard, len(shard.entries)
-        entry.arrived_ms, entry.receives, entry._fate = self.scheduler.now_ms, 0, "pending"
+        entry._sent_ms, entry.receives, entry._fate = self.scheduler.now_ms, 0, "pending"
+        self._arrivals = entry.number = self._arrivals + 1
         entry.owed = 0
         for reader in self.readers:
             entry.owed += reader.covers(entry)
         shard.entries.append(entry)
-        self._trace.admit(entry)
+        self.trace.admit(entry)
         for wake in shard.watchers:
             wake()
 

@@ -25,6 +25,7 @@ from esm_constructs.runtime.core.plan import Discard
 from esm_constructs.runtime.core.record import Delivery, Fate
 from esm_constructs.runtime.core.scheduler import Alarm
 from esm_constructs.runtime.core.tumbling import Tumbler
+from esm_constructs.runtime.faults import LostAck
 
 if TYPE_CHECKING:
     from esm_constructs.runtime.core.log_policy import LogPoller
@@ -66,15 +67,15 @@ class _Attempt:
     def held(self) -> Held:
         return cast("Held", self.batch.deliveries)
 
-    def part(self, held: Held) -> Batch:
-        return Batch(cast("list[Delivery]", held), self.batch.opened_ms, self.batch.closed_by)
+    def part(self, held: Held, why: str = "what is left of an earlier one") -> Batch:
+        return Batch(cast("list[Delivery]", held), self.batch.opened_ms, self.batch.closed_by, why)
 
 
 class Lane:
     def __init__(self, poller: LogPoller) -> None:
         self._poller, self._scheduler = poller, poller.scheduler
         self._cursors: deque[Cursor] = deque()
-        self._batcher = Batcher(poller.batch_size, poller.window_ms, poller.shape.envelope_bytes)
+        self._batcher = Batcher(poller.shape.envelope_bytes, poller.plan.script)
         self._tumbler: Tumbler | None = None
         self._attempts: list[_Attempt] = []
         self._running = self._retired = False
@@ -164,10 +165,11 @@ class Lane:
                 if not ((cursor.shares == 1 or cursor.owns(entry)) and shape.covers(entry)):
                     cursor.index += 1
                     continue
-                if entry.arrived_ms <= oldest_ms:
+                if entry._sent_ms <= oldest_ms:
                     entry.settle("expired", now_ms)
                 elif criteria and not criteria.accepts(*shape.for_filter(entry)):
                     entry.settle("filtered", now_ms)
+                    poller.trace.remark([entry], poller.why_filtered)
                     counts["FilteredOutEventCount"] += 1
                 elif (size := shape.size(entry)) > self._batcher.capacity - spare:
                     counts["OversizedRecordCount"] += 1
@@ -193,14 +195,14 @@ class Lane:
         poller, held = self._poller, attempt.held
         gone_ms = now_ms - poller.log.retention_ms
         stale_ms = gone_ms if poller.max_age_ms is None else now_ms - poller.max_age_ms - 1
-        first_ms = min(e.arrived_ms for e, _ in held) if poller.kafka else held[0][0].arrived_ms
-        if first_ms > max(gone_ms, stale_ms):
+        first_ms = min(e._sent_ms for e, _ in held) if poller.kafka else held[0][0]._sent_ms
+        if first_ms > max(gone_ms, stale_ms) or any(poller.trace.reprieve(e) for e, _ in held):
             return True
-        self._settle([each for each in held if each[0].arrived_ms <= gone_ms], "expired")
-        if stale := [each for each in held if gone_ms < each[0].arrived_ms <= stale_ms]:
+        self._settle([each for each in held if each[0]._sent_ms <= gone_ms], "expired")
+        if stale := [each for each in held if gone_ms < each[0]._sent_ms <= stale_ms]:
             old = attempt.part(stale).deliveries
             self._discard(Discard(old, TOO_OLD, attempt.invocations + 1, attempt.last))
-        attempt.batch = attempt.part([e for e in held if e[0].arrived_ms > max(gone_ms, stale_ms)])
+        attempt.batch = attempt.part([e for e in held if e[0]._sent_ms > max(gone_ms, stale_ms)])
         return bool(attempt.held)
 
     def _invoke(self, attempt: _Attempt) -> None:
@@ -210,12 +212,12 @@ class Lane:
         counts["InvokedEventCount"] += len(held)
         self._running = plan.function.invoke(invocation, self._judge)
         if not self._running:
-            self._wait(attempt, response.throttled(plan.route, self._poller.trace), spends=False)
+            self._wait(attempt, response.throttled(invocation, self._poller.trace), spends=False)
             return
         attempt.invocations, attempt.last = attempt.invocations + 1, invocation
         for entry, _ in held:
             entry.receives += 1
-        if held and (age_ms := self._scheduler.now_ms - held[-1][0].arrived_ms):
+        if held and (age_ms := self._scheduler.now_ms - held[-1][0]._sent_ms):
             counts["IteratorAge"] = max(counts["IteratorAge"], age_ms)
 
     def _judge(self, invocation: Invocation) -> None:
@@ -223,16 +225,20 @@ class Lane:
         self._running, held = False, attempt.held
         needs_state = self._tumbler is not None and bool(held)
         failed = response.failures(invocation, poller.plan, poller.trace, needs_state=needs_state)
-        if invocation.outcome == "success":
+        if invocation.outcome == "success" and (lost := invocation._aimed(LostAck)):
+            poller.trace.strike(lost[0][0], invocation.records, "its checkpoint was lost")
+            self._attempts[-1] = _Attempt(attempt.part(held, "read again from the checkpoint"))
+        elif invocation.outcome == "success":
             self._keep_state(invocation)
             self._settle(held, "processed")
             self._finish()
         elif invocation.outcome != "partial":
             if poller.bisect and len(held) > 1:
                 half = (len(held) + 1) // 2
-                self._attempts[-1:] = (
-                    _Attempt(attempt.part(h)) for h in (held[half:], held[:half])
+                halves = (
+                    attempt.part(h, "half of one that failed") for h in (held[half:], held[:half])
                 )
+                self._attempts[-1:] = map(_Attempt, halves)
             else:
                 self._retry(attempt, invocation)
         elif poller.kafka:
@@ -267,7 +273,9 @@ class Lane:
 
     def _retry(self, attempt: _Attempt, invocation: Invocation) -> None:
         most = self._poller.max_retries
-        if most == limits.UNLIMITED or attempt.invocations <= most:
+        more = max((self._poller.trace.reprieve(entry) for entry, _ in attempt.held), default=0)
+        if most == limits.UNLIMITED or attempt.invocations <= most + more:
+            attempt.batch = attempt.part(attempt.held, "tried again")
             self._wait(attempt, response.last_words(invocation), spends=True)
             return
         held = attempt.held
@@ -323,6 +331,9 @@ class Lane:
         told = plan.destination is not None and plan.destination(discard)
         metric = "OnFailureDestinationDeliveredEventCount" if told else "DroppedEventCount"
         plan.route.counts[metric] += len(discard.deliveries)
+        whom = "told its on-failure destination" if told else "told no destination"
+        text = f"{plan.route.mapping} gave up on it ({discard.condition}), and {whom}"
+        self._poller.trace.remark((record for record, _ in discard.deliveries), text)
 
     def _settle(self, held: Held, fate: Fate) -> None:
         now_ms = self._scheduler.now_ms

@@ -50,6 +50,7 @@ class LogPoller:
 
     def follow(self, plan: Plan) -> None:
         mapping, self.plan = plan.mapping, plan
+        self.why_filtered = plan.why_filtered(self.shape.for_filter)
         self.kafka = bool(mapping.source & Source.KAFKA)
         self.shared = mapping.queue_mode
         self.max_retries = mapping.max_retries
@@ -144,4 +145,4 @@ class LogPoller:
 def _first_since(shard: Shard, since_ms: int | None) -> int:
     if since_ms is None:
         return len(shard.entries)
-    return bisect_left(shard.entries, since_ms, key=lambda entry: entry.arrived_ms)
+    return bisect_left(shard.entries, since_ms, key=lambda entry: entry._sent_ms)

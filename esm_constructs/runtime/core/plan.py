@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from esm_constructs.model.filters import Criteria
+from esm_constructs.model.filters import Criteria, Payload
 from esm_constructs.model.mapping import Mapping
 from esm_constructs.runtime.core.invocation import Invocation, Invoker, Route
-from esm_constructs.runtime.core.record import Delivery
+from esm_constructs.runtime.core.record import Delivery, Record
+from esm_constructs.runtime.core.script import Script
 
 
 class Discard(NamedTuple):
@@ -31,3 +32,16 @@ class Plan:
     criteria: Criteria | None
     destination: Callable[[Discard], bool] | None
     """Reports a discard, and says whether that worked."""
+    script: Script | None
+
+    def why_filtered(
+        self, view: Callable[[Any], tuple[dict[str, Any], Payload]]
+    ) -> Callable[[Record], str]:
+        """The reason is worked out only if someone asks for it."""
+
+        def why(record: Record) -> str:
+            verdicts = self.criteria.verdicts(*view(record)) if self.criteria else []
+            reasons = "; ".join(f"pattern {n}: {each}" for n, each in enumerate(verdicts, 1))
+            return f"the filters of {self.route.mapping} turned it away: {reasons}"
+
+        return why

@@ -6,7 +6,7 @@ from collections.abc import Callable, Container
 from typing import Any
 
 from esm_constructs.model.resource import quoted
-from esm_constructs.runtime.core.invocation import Invocation, Route
+from esm_constructs.runtime.core.invocation import Invocation
 from esm_constructs.runtime.core.plan import Plan
 from esm_constructs.runtime.core.trace import Trace
 
@@ -32,19 +32,21 @@ def failures(
                 raise MalformedResponse('a tumbling window needs {"state": ...} back')
             if plan.partial_responses:
                 failed = _listed(response, everything, route.identify)
-                invocation.outcome = "partial" if failed else "success"
+                if failed:
+                    invocation.outcome, invocation._failed = "partial", failed
             else:
                 failed = set()
-                _note_if_ignored(response, route, trace)
+                _note_if_ignored(invocation, trace)
         except MalformedResponse as why:
             invocation.outcome = "error"
             text = f"{route.function} failed its whole batch, because {why}."
-            trace.note(route.mapping, "malformed-response", text)
+            trace.note(route.mapping, "malformed-response", text, invocation.records)
     route.counts["FailedInvokeEventCount"] += len(failed)
     return failed
 
 
-def _note_if_ignored(response: Any, route: Route, trace: Trace) -> None:
+def _note_if_ignored(invocation: Invocation, trace: Trace) -> None:
+    route, response = invocation._route, invocation.response
     if isinstance(response, dict) and response.get(FAILURES):
         trace.note(
             route.mapping,
@@ -52,6 +54,7 @@ def _note_if_ignored(response: Any, route: Route, trace: Trace) -> None:
             f"{route.function} returned {FAILURES}, but the mapping does not have "
             "ReportBatchItemFailures, so the failed records counted as done and are lost. "
             "Set report_batch_item_failures=True.",
+            invocation.records,
         )
 
 
@@ -81,12 +84,13 @@ def _listed(response: Any, ids: Container[str], identify: Callable[[Any], object
     return failed
 
 
-def throttled(route: Route, trace: Trace) -> str:
+def throttled(invocation: Invocation, trace: Trace) -> str:
     """Record a throttle, and say what it means."""
-    why = f"{route.function} has no reserved concurrency free"
-    trace.note(route.mapping, "throttled", f"{why}; the batch waits")
+    route = invocation._route
+    why = f"{route.function} is throttled, for it has no concurrency free"
+    trace.note(route.mapping, "throttled", f"{why}; the batch waits", invocation.records)
     route.counts["Throttles"] += 1
-    return f"It is throttled: {why}."
+    return f"{why}."
 
 
 def last_words(invocation: Invocation) -> str:

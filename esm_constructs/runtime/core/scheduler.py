@@ -24,11 +24,11 @@ def iso_time(time_ms: int, precision: str = "milliseconds") -> str:
 
 
 class Scheduler:
-    def __init__(self, seed: int = 0) -> None:
+    def __init__(self, seed: int | None = None) -> None:
         self.now_ms = 0
-        self.shuffles = seed != 0
-        """With seed 0, handlers that are due together run in the order they became due."""
-        self._lots = random.Random(seed)
+        self.shuffles = seed is not None
+        """With no seed, handlers that are due together run in the order they became due."""
+        self._lots = random.Random(seed or 0)
         self._heap: list[Entry] = []
         self._passing: list[tuple[int, int, Callable[[], object]]] = []
         self._count = 0

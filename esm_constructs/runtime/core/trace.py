@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Container, Iterable
 from typing import Literal, NamedTuple
 
 from esm_constructs.errors import NeverIdle
@@ -9,12 +10,18 @@ from esm_constructs.runtime.core.batcher import Batch
 from esm_constructs.runtime.core.invocation import Invocation
 from esm_constructs.runtime.core.record import Record
 from esm_constructs.runtime.core.scheduler import Scheduler
+from esm_constructs.runtime.faults import Fault
 
 PATIENCE = 100
 """Failed deliveries of one record, with nothing set to end them, before `NeverIdle`."""
 LOOP_ALLOWANCE = 10_000
 LOOP_ALLOWANCE_PER_RECORD = 16
 """Records that handlers may send round a cycle: a fixed number, and more for each one put in."""
+REPRIEVE = 20
+"""The further tries that an exploration gives a record, to learn if only those were lacking."""
+
+Remark = tuple[int, int, str | Callable[[Record], str]]
+"""A line of a record's story: when, after how many invocations, and what."""
 
 NoticeKind = Literal[
     "throttled",
@@ -34,6 +41,15 @@ class Notice(NamedTuple):
     mapping: str
     kind: NoticeKind
     text: str
+
+
+class Strike(NamedTuple):
+    """A fault, as it took effect."""
+
+    time_ms: int
+    fault: Fault
+    records: list[Record]
+    text: str
     invocations_before: int
 
 
@@ -43,6 +59,15 @@ class Trace:
         self.invocations: list[Invocation] = []
         self.records: list[Record] = []
         self.notices: list[Notice] = []
+        self.strikes: list[Strike] = []
+        self.remarks: dict[Record, list[Remark]] = {}
+        self.senders: dict[Record, Invocation] = {}
+        self.moved: dict[Record, Record] = {}
+        """From a dead-lettered record to its copy in the other queue."""
+        self.reprieved: Container[tuple[str, int]] = ()
+        """Records, by source and number."""
+        self.started = self.admitted = 0
+        """How many invocations, and how many records, there have been."""
         self.cause: Invocation | None = None
         """The invocation whose AWS call is being answered."""
         self.mappings = 0
@@ -55,17 +80,44 @@ class Trace:
         """In a run with an end time, only a loop that takes no time is a reason to stop."""
         self._open_ended, self._looped = open_ended, 0
 
-    def note(self, mapping: str, kind: NoticeKind, text: str) -> None:
-        now_ms = self._scheduler.now_ms
-        self.notices.append(Notice(now_ms, mapping, kind, text, len(self.invocations)))
+    @property
+    def now_ms(self) -> int:
+        return self._scheduler.now_ms
+
+    def start(self, invocation: Invocation) -> None:
+        self.started = invocation._number = self.started + 1
+        invocation._started_ms = self._scheduler.now_ms
+        self.invocations.append(invocation)
+
+    def note(self, mapping: str, kind: NoticeKind, text: str, about: Iterable[Record] = ()) -> None:
+        self.notices.append(Notice(self.now_ms, mapping, kind, text))
+        self.remark(about, text)
+
+    def remark(self, records: Iterable[Record], text: str | Callable[[Record], str]) -> None:
+        remark = self.now_ms, self.started, text
+        for record in records:
+            self.remarks.setdefault(record, []).append(remark)
+
+    def strike(self, fault: Fault, records: list[Record], text: str) -> None:
+        self.strikes.append(Strike(self.now_ms, fault, records, text, self.started))
+        self.remark(records, f"fault: {text}")
+
+    def move(self, record: Record, moved: Record) -> None:
+        self.moved[record] = moved
+        self.remark([moved], f"moved here from {record.source}")
+
+    def reprieve(self, record: Record) -> int:
+        return REPRIEVE if (record.source, record.number) in self.reprieved else 0
 
     def admit(self, record: Record) -> None:
         """Called by a source for each record that it accepts."""
         self.records.append(record)
+        self.admitted += 1
         if self.cause is None:
             record._generation = 0
             self._put_in += 1
             return
+        self.senders[record] = self.cause
         if self._parents[0] is not self.cause._batch:
             self._parents = (
                 self.cause._batch,

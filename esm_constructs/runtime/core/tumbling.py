@@ -26,8 +26,8 @@ class Tumbler:
     def admits(self, entry: Entry) -> bool:
         """Opens the window of a first entry. A later window's entry ends this one."""
         if self.start_ms is None:
-            self.start_ms = entry.arrived_ms - (EPOCH_MS + entry.arrived_ms) % self._length_ms
-        self.over |= entry.arrived_ms >= self.start_ms + self._length_ms
+            self.start_ms = entry._sent_ms - (EPOCH_MS + entry._sent_ms) % self._length_ms
+        self.over |= entry._sent_ms >= self.start_ms + self._length_ms
         return not self.over
 
     @property

@@ -12,12 +12,14 @@ from typing import TYPE_CHECKING
 from esm_constructs.errors import BadHandler
 from esm_constructs.runtime.core.invocation import FunctionError, Invocation
 from esm_constructs.runtime.core.scheduler import EPOCH_MS, Entry, iso_time
+from esm_constructs.runtime.faults import Crash, Duplicate, SlowCall
 from esm_constructs.runtime.functions import failures
 from esm_constructs.runtime.functions.child import Child, Overran
 from esm_constructs.runtime.functions.code import Handler
 from esm_constructs.runtime.functions.context import LambdaContext
 from esm_constructs.runtime.functions.crew import Waiter, whole_ms
 from esm_constructs.runtime.functions.relay import Killed
+from esm_constructs.text import seconds
 
 if TYPE_CHECKING:
     from esm_constructs.runtime.functions.environment import Environment
@@ -46,6 +48,10 @@ class Call:
         """Once set, nothing that the handler does has any effect."""
         self._reusable = True
         self._waking: Entry | None = None
+        self._aws_calls = 0
+        self._takes_turns = self._scheduler.shuffles or invocation._batch.copy
+        if invocation._faults:
+            self._takes_turns |= any(not f.after_s for f, _ in invocation._aimed(Duplicate))
 
     # What the handler's own calls turn into
 
@@ -58,16 +64,16 @@ class Call:
         """Rather than on one that the handler started."""
         return threading.current_thread() is self.environment.strand
 
-    def sleep(self, seconds: float) -> None:
-        if seconds < 0:
+    def sleep(self, wait_s: float) -> None:
+        if wait_s < 0:
             raise ValueError("sleep length must be non-negative")
         if not self.on_own_thread:
             (waiter := Waiter(self)).acquire()
-            waiter.acquire(timeout=seconds)
+            waiter.acquire(timeout=wait_s)
         elif self.crew.size:
-            self.crew.wait(self, lambda _: False, seconds)
+            self.crew.wait(self, lambda _: False, wait_s)
         else:
-            self.park_until(self.now_ms + whole_ms(seconds))
+            self.park_until(self.now_ms + whole_ms(wait_s))
 
     def wake(self) -> None:
         """End a wakeable wait now."""
@@ -87,11 +93,36 @@ class Call:
             self._time_out(f"It was waiting here:\n{''.join(stack.format())}")
             raise Killed
 
-    def give_way(self) -> None:
-        """Before an AWS call: let the seed choose another handler to go first."""
+    def before_aws_call(self, what: str) -> int:
+        """Another handler may go first, or a fault may strike. Returns the call's number."""
         self.check_alive()
-        if self._scheduler.shuffles and self.on_own_thread and not self.crew.size:
+        if self._takes_turns and self.on_own_thread and not self.crew.size:
             self.park_until(self.now_ms)
+        self._aws_calls = number = self._aws_calls + 1
+        self.reach("before", number, what)
+        return number
+
+    def reach(self, when: str, number: int | None, what: str) -> None:
+        """Carry out the faults that are aimed at this side of this AWS call, or of the handler."""
+        for fault, records in self.invocation._faults:
+            if not isinstance(fault, Crash | SlowCall) or (fault.when, fault.call) != (
+                when,
+                number,
+            ):
+                continue
+            name, trace = self._pool.title, self.host.trace
+            where = f"just {when} {what}" + (f", its AWS call {number}" if number else "")
+            if isinstance(fault, Crash):
+                trace.strike(fault, records, f"{name} crashed {where}")
+                self._over, self._reusable = True, False
+                self.invocation.error = failures.exited(self.invocation.request_id, None)
+                raise Killed
+            wait_ms = self.remaining_ms() if fault.seconds is None else whole_ms(fault.seconds)
+            long = (
+                "until its timeout" if wait_ms >= self.remaining_ms() else f"for {seconds(wait_ms)}"
+            )
+            trace.strike(fault, records, f"{name} stalled {long} {where}")
+            self.sleep(wait_ms / 1000)
 
     def check_alive(self) -> None:
         if self._over or self.environment.strand.cut_off:
@@ -119,9 +150,11 @@ class Call:
         os.environ["_X_AMZN_TRACE_ID"] = self._trace_header()
         try:
             handler = self.environment.handler or self._import()
+            self.reach("before", None, "its work")
             if (response := handler(invocation.event, self._context())) is not None:
                 response = failures.marshalled(response, request_id)
             self.crew.settle()
+            self.reach("after", None, "its work")
         except Killed:
             return
         except Overran:

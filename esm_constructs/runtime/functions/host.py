@@ -75,6 +75,11 @@ class Host:
         del self._environments[environment]
         environment.close()
 
+    def retire(self, environment: Environment) -> None:
+        """Discard one that is idle."""
+        self.relay.dismiss(environment.strand)
+        self.discard(environment)
+
     def scratch(self) -> Path:
         """A new folder that lasts as long as the runtime."""
         self._scratch.append(tempfile.TemporaryDirectory(prefix="esm-"))

@@ -12,6 +12,7 @@ from esm_constructs.model.resource import symbolic
 from esm_constructs.model.unknown import is_known, known
 from esm_constructs.runtime.blueprint import needing_values
 from esm_constructs.runtime.core.invocation import Invocation
+from esm_constructs.runtime.faults import ColdStart
 from esm_constructs.runtime.functions.call import MAX_REAL_S, Call
 from esm_constructs.runtime.functions.code import Code, Handler
 from esm_constructs.runtime.functions.context import log_group
@@ -81,9 +82,13 @@ class Pool:
     def _start(self, invocation: Invocation, done: Callable[[Invocation], None]) -> None:
         host, version = self.host, invocation._route.version
         idle = self._idle.get(version)
+        host.trace.start(invocation)
+        for fault, records in invocation._aimed(ColdStart) if invocation._faults else ():
+            host.trace.strike(fault, records, f"{self.title} started cold")
+            while idle:
+                host.retire(idle.pop())
         environment = idle.pop() if idle else host.keep(Environment(self, version))
-        invocation._started_ms, invocation.request_id = host.scheduler.now_ms, host.ids.next()
-        host.trace.invocations.append(invocation)
+        invocation.request_id = host.ids.next()
         environment.call = Call(self, environment, invocation, done)
         host.relay.assign(environment.strand, environment.call)
 

@@ -97,6 +97,13 @@ class Relay:
     def resume(self, strand: Strand, at_ms: int) -> Entry:
         return self._scheduler.handler_at(at_ms, lambda: setattr(self, "_wanted", strand))
 
+    def dismiss(self, strand: Strand) -> None:
+        """From a scheduled action: end a strand that has no task in hand."""
+        if strand is threading.current_thread():
+            strand.retired = True
+        else:
+            self.end(strand)
+
     def end(self, strand: Strand) -> None:
         """Between runs: end a strand, and unwind the handler that is parked on it."""
         if strand.is_alive() and not strand.cut_off:
@@ -117,7 +124,10 @@ class Relay:
 
     def _pass_baton(self, strand: Strand) -> None:
         if (following := self._advance()) is not strand:
+            strand.cut_off = strand.retired
             (following.gate if following else self._home).release()
+            if strand.retired:
+                raise Killed
             self._await_baton(strand)
 
     def _await_baton(self, strand: Strand) -> None:

@@ -118,7 +118,7 @@ class KafkaShape:
             "topic": self._topic.title,
             "partition": record.partition,
             "offset": record.position,
-            "timestamp": EPOCH_MS + record.arrived_ms,
+            "timestamp": EPOCH_MS + record._sent_ms,
             "timestampType": "CREATE_TIME",
             **{name: base64(part) for name, part in parts.items() if part is not None},
             # Java's bytes, which are signed.

@@ -156,7 +156,7 @@ class KinesisShape:
         self.envelope_bytes = json_bytes(self.render([])) - len(",")
         empty = KinesisRecord()
         empty.id, empty.body, empty.key = stream.next_sequence, "", ""
-        empty.shard, empty.arrived_ms = stream.shards[0], 0
+        empty.shard, empty._sent_ms = stream.shards[0], 0
         self._empty_bytes = (
             json_bytes(self.render([(empty, 1)])) - self.envelope_bytes - _time_bytes(0)
         )
@@ -179,7 +179,7 @@ class KinesisShape:
                     "partitionKey": record.key,
                     "sequenceNumber": record.id,
                     "data": base64(record.body),
-                    "approximateArrivalTimestamp": (EPOCH_MS + record.arrived_ms) / 1000,
+                    "approximateArrivalTimestamp": (EPOCH_MS + record._sent_ms) / 1000,
                 },
                 "eventSource": "aws:kinesis",
                 "eventVersion": "1.0",

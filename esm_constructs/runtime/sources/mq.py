@@ -32,13 +32,13 @@ class BrokerQueue:
         self.shape, self.title, self.dead_letters = shape, shape.queue, dead_letters
         self.watchers: list[Callable[[], None]] = []
         self.messages: dict[int, BrokerMessage] = {}
-        self._scheduler, self._trace = scheduler, trace
+        self._scheduler, self.trace = scheduler, trace
         self._ready: list[int] = []
         self._resting: list[tuple[int, int]] = []
         self._count = 0
 
     def publish(self, body: Body, headers: dict[str, Any], properties: dict[str, Any]) -> Record:
-        self._trace.admit(message := self._enter(body, headers, self.shape.checked(properties)))
+        self.trace.admit(message := self._enter(body, headers, self.shape.checked(properties)))
         return message
 
     def _enter(
@@ -48,11 +48,7 @@ class BrokerQueue:
         message = BrokerMessage()
         message.id = f"ID:{self.shape.broker_id}-1:1:1:1:{self._count}"
         message.body, message.headers, message.properties = body, headers, properties
-        message.queue, message.number, message.sent_ms = (
-            self.title,
-            self._count,
-            self._scheduler.now_ms,
-        )
+        message.queue, message.number, message._sent_ms = self, self._count, self._scheduler.now_ms
         message.receives, message._fate = 0, "pending"
         self.messages[message.number] = message
         heapq.heappush(self._ready, message.number)
@@ -78,9 +74,11 @@ class BrokerQueue:
         del self.messages[message.number]
 
     def put_back(self, message: BrokerMessage) -> None:
-        if self.dead_letters and message.receives >= limits.ACTIVEMQ_DELIVERIES:
+        most = limits.ACTIVEMQ_DELIVERIES + self.trace.reprieve(message)
+        if self.dead_letters and message.receives >= most:
             self.remove(message, "dead-lettered")
-            self.dead_letters._enter(message.body, message.headers, message.properties)
+            moved = self.dead_letters._enter(message.body, message.headers, message.properties)
+            self.trace.move(message, moved)
         else:
             again_ms = self._scheduler.now_ms + limits.REDELIVERY_MS
             heapq.heappush(self._resting, (again_ms, message.number))
@@ -109,7 +107,8 @@ class BrokerReader:
         )
 
     def follow(self, plan: Plan) -> None:
-        self._criteria, self._counts = plan.criteria, plan.route.counts
+        self._criteria = plan.criteria
+        self._why_filtered = plan.why_filtered(lambda m: (self.shape.record(m, 1), m.body))
 
     def take(self, count: int, room: int) -> Taken:
         queue, left = self._queue, room
@@ -119,8 +118,10 @@ class BrokerReader:
             size, fate = json_bytes(fields) + len(","), None
             if self._criteria and not self._criteria.accepts(fields, message.body):
                 fate = "filtered"
+                queue.trace.remark([message], self._why_filtered)
             elif size >= limits.REQUEST_BYTES - self.envelope_bytes:
                 fate = "discarded"
+                queue.trace.remark([message], "it is too large for an event")
             elif size > left:
                 return Taken(taken, room - left, True)
             queue.pop()
@@ -131,9 +132,9 @@ class BrokerReader:
                 taken.append((message, message.receives))
         return Taken(taken, room - left, False)
 
-    def acknowledge(self, deliveries: list[Delivery], fate: Fate) -> list[Record]:
+    def acknowledge(self, deliveries: list[Delivery]) -> list[Record]:
         for message, _ in deliveries:
-            self._queue.remove(cast("BrokerMessage", message), fate)
+            self._queue.remove(cast("BrokerMessage", message), "processed")
         return []
 
     def release(self, deliveries: list[Delivery]) -> None:

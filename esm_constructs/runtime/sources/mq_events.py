@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from typing import Any, cast
 
 from esm_constructs.errors import InvalidInput, did_you_mean
-from esm_constructs.runtime.core.record import Delivery, Record
+from esm_constructs.runtime.core.record import Delivery, Home, Record
 from esm_constructs.runtime.core.scheduler import EPOCH_MS
 from esm_constructs.runtime.sources.payloads import base64, raw
 
@@ -40,16 +40,14 @@ _NOT_SETTABLE = ("expiration", "headers", "timestamp")
 
 
 class BrokerMessage(Record):
-    __slots__ = ("headers", "number", "properties", "queue", "sent_ms")
+    __slots__ = ("headers", "properties", "queue")
 
-    queue: str
-    number: int
-    sent_ms: int
+    queue: Home
     headers: dict[str, Any]
     properties: dict[str, Any]
 
     @property
-    def source(self) -> str:
+    def _home(self) -> Home:
         return self.queue
 
 
@@ -85,7 +83,7 @@ class BrokerShape:
         return {"eventSource": "aws:mq", "eventSourceArn": self.arn, "messages": records}
 
     def record(self, message: BrokerMessage, receives: int) -> dict[str, Any]:
-        sent_ms, again = EPOCH_MS + message.sent_ms, receives > 1
+        sent_ms, again = EPOCH_MS + message._sent_ms, receives > 1
         if self.rabbit:
             headers = {
                 name: {"bytes": list(raw(value))} if isinstance(value, str | bytes) else value

@@ -79,7 +79,7 @@ def test_throttling_can_dead_letter_a_message_that_never_ran(sqs):
 def test_time_in_the_window_uses_up_visibility_so_a_duplicate_overlaps(sqs):
     runtime, queue = sqs(duration=20, fn={"Timeout": 30}, **window(15))
     record = queue.send("x")
-    with pytest.warns(DeliveryWarning, match="visibility timeout ran out"):
+    with pytest.warns(DeliveryWarning, match="ran out while Fn still had it"):
         runtime.run_for(50)
     assert (starts(runtime), record.receives) == ([15, 45], 2)
 

@@ -36,7 +36,7 @@ class Shape:
         # Each record is counted with a comma after it, and the last one has none.
         self.envelope_bytes = json_bytes(self.render([])) - len(",")
         empty = Message()
-        empty.id, empty.body, empty.sent_ms, empty.first_received_ms = "0" * UUID_LENGTH, "", 0, 0
+        empty.id, empty.body, empty._sent_ms, empty.first_received_ms = "0" * UUID_LENGTH, "", 0, 0
         empty.attributes = empty.system = None
         self._empty_bytes = json_bytes(self.render([(empty, 1)])) - self.envelope_bytes
 

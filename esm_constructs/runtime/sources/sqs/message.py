@@ -23,9 +23,7 @@ class Message(Record):
         "expires_ms",
         "first_received_ms",
         "group_id",
-        "number",
         "received_ms",
-        "sent_ms",
         "state",
         "store",
         "system",
@@ -33,10 +31,7 @@ class Message(Record):
     )
 
     store: Store
-    number: int
-    """Its place in the order of arrival."""
     state: int
-    sent_ms: int
     first_received_ms: int | None
     received_ms: int
     visible_ms: int
@@ -49,8 +44,8 @@ class Message(Record):
     """What it adds to an event, beyond what an empty message would."""
 
     @property
-    def source(self) -> str:
-        return self.store.title
+    def _home(self) -> Store:
+        return self.store
 
     @property
     def fate(self) -> Fate:
@@ -60,7 +55,7 @@ class Message(Record):
     def system_attributes(self, receives: int) -> dict[str, str]:
         attributes = {
             "ApproximateReceiveCount": str(receives),
-            "SentTimestamp": str(EPOCH_MS + self.sent_ms),
+            "SentTimestamp": str(EPOCH_MS + self._sent_ms),
             "SenderId": SENDER_ID,
             "ApproximateFirstReceiveTimestamp": str(EPOCH_MS + (self.first_received_ms or 0)),
         }

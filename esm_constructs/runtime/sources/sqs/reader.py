@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import cast
+from typing import Any, cast
 
+from esm_constructs.model.filters import Payload
 from esm_constructs.runtime.core.batcher import Taken
 from esm_constructs.runtime.core.plan import Plan
-from esm_constructs.runtime.core.record import Delivery, Fate, Record
+from esm_constructs.runtime.core.record import Delivery, Record
 from esm_constructs.runtime.sources.sqs.event import Shape
 from esm_constructs.runtime.sources.sqs.message import Message
 from esm_constructs.runtime.sources.sqs.store import Store
@@ -21,6 +22,7 @@ class Reader:
 
     def follow(self, plan: Plan) -> None:
         self._criteria, self._counts = plan.criteria, plan.route.counts
+        self._why_filtered = plan.why_filtered(lambda m: self._for_filter(m, m.receives))
 
     def release(self, deliveries: list[Delivery]) -> None:
         """SQS is not told. They come back when their visibility timeout ends."""
@@ -48,17 +50,20 @@ class Reader:
 
     def _passes(self, message: Message, receives: int) -> bool:
         assert self._criteria is not None
-        [fields] = self.shape.render([(message, receives)])["Records"]
-        if not (passes := self._criteria.accepts(fields, message.body)):
+        if not (passes := self._criteria.accepts(*self._for_filter(message, receives))):
             self._counts.update(("PolledEventCount", "FilteredOutEventCount"))
+            self._store.trace.remark([message], self._why_filtered)
         return passes
 
-    def acknowledge(self, deliveries: list[Delivery], fate: Fate) -> list[Record]:
+    def _for_filter(self, message: Message, receives: int) -> tuple[dict[str, Any], Payload]:
+        return self.shape.render([(message, receives)])["Records"][0], message.body
+
+    def acknowledge(self, deliveries: list[Delivery]) -> list[Record]:
         delete = self._store.delete
         late: list[Record] = [
             message
             for message, receives in cast("list[tuple[Message, int]]", deliveries)
-            if not delete(message, receives, fate)
+            if not delete(message, receives)
         ]
         self._store.wake_watchers()  # A FIFO group may have unlocked for another mapping.
         return late

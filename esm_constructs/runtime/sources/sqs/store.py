@@ -21,12 +21,14 @@ from esm_constructs.runtime.core.batcher import Taken
 from esm_constructs.runtime.core.record import Delivery, Fate
 from esm_constructs.runtime.core.scheduler import Scheduler
 from esm_constructs.runtime.core.trace import Trace
+from esm_constructs.runtime.faults import Reorder
 from esm_constructs.runtime.identifiers import Identifiers
 from esm_constructs.runtime.sources.sqs.admission import check_send
 from esm_constructs.runtime.sources.sqs.attributes import Attributes
 from esm_constructs.runtime.sources.sqs.event import variable_bytes
 from esm_constructs.runtime.sources.sqs.message import DELAYED, GONE, IN_FLIGHT, VISIBLE, Message
 from esm_constructs.runtime.sources.sqs.order import FifoOrder, StandardOrder
+from esm_constructs.text import seconds
 
 _FIRST_SEQUENCE_NUMBER = 18_900_000_000_000_000_000
 
@@ -42,12 +44,14 @@ class Store:
         self.watchers: list[Callable[[], None]] = []
         self.counts = [0, 0, 0, 0]
         """Messages in each state."""
-        self._scheduler, self._trace, self._ids = scheduler, trace, ids
+        self._scheduler, self.trace, self._ids = scheduler, trace, ids
         self._order = FifoOrder() if self.fifo else StandardOrder(scheduler, self.counts)
         self._messages: dict[str, Message] = {}
         self._hidden: list[tuple[int, int, Message]] = []
         self._recent: OrderedDict[tuple[str | None, str], Message] = OrderedDict()
         self._arrivals = 0
+        self.reorders: dict[int, Reorder] = {}
+        """By the number of the message that each holds back."""
         self.configure(model, None)
 
     def configure(self, model: Queue, dead_letters: Store | None) -> None:
@@ -77,7 +81,7 @@ class Store:
         check_send(self, body, message.attributes, group_id, deduplication_id, delay_s)
         message.id, message.body, message.group_id = self._ids.next(), body, group_id
         message.receives, message.first_received_ms = 0, None
-        message.sent_ms = self._scheduler.now_ms
+        message._sent_ms = self._scheduler.now_ms
         message.system = {"AWSTraceHeader": trace_header} if trace_header else None
         if self.fifo:
             deduplication_id = deduplication_id or hashlib.sha256(body.encode()).hexdigest()
@@ -86,15 +90,17 @@ class Store:
             delay_s = None  # 0 is allowed on a FIFO queue, and means the queue's own delay.
         elif group_id is not None:
             message.system = (message.system or {}) | {"MessageGroupId": group_id}
-        self._enter(
-            message, self._delay_ms if delay_s is None else delay_s * 1000, deduplication_id
-        )
-        self._trace.admit(message)
+        delay_ms = self._delay_ms if delay_s is None else delay_s * 1000
+        if self.reorders and (fault := self.reorders.get(self._arrivals + 1)):
+            delay_ms += (by_ms := round(fault.by_s * 1000))
+            self.trace.strike(fault, [message], f"the queue held it back for {seconds(by_ms)}")
+        self._enter(message, delay_ms, deduplication_id)
+        self.trace.admit(message)
         return message
 
     def _first_with(self, deduplication_id: str, message: Message) -> Message:
-        recent, long_ago_ms = self._recent, message.sent_ms - limits.DEDUPLICATION_S * 1000
-        while recent and next(iter(recent.values())).sent_ms <= long_ago_ms:
+        recent, long_ago_ms = self._recent, message._sent_ms - limits.DEDUPLICATION_S * 1000
+        while recent and next(iter(recent.values()))._sent_ms <= long_ago_ms:
             recent.popitem(last=False)
         scope = message.group_id if self._deduplicates_by_group else None
         return recent.setdefault((scope, deduplication_id), message)
@@ -108,12 +114,12 @@ class Store:
                 "MessageDeduplicationId": deduplication_id or message.id,
             }
         message.store, message._fate = self, "pending"
-        message.expires_ms = message.sent_ms + self._retention_ms
+        message.expires_ms = message._sent_ms + self._retention_ms
         message.event_bytes = variable_bytes(message)
         message.state = DELAYED if delay_ms else VISIBLE
         message.received_ms = -1
         if delay_ms:
-            message.visible_ms = message.sent_ms + delay_ms
+            message.visible_ms = message._sent_ms + delay_ms
             heapq.heappush(self._hidden, (message.visible_ms, message.number, message))
         self._messages[message.id] = message
         self.counts[message.state] += 1
@@ -152,7 +158,9 @@ class Store:
             receives = message.receives + 1
             if now_ms >= message.expires_ms:
                 self.expire(message)
-            elif receives > self._max_receives:
+            elif receives > (most := self._max_receives) and (
+                receives > most + self.trace.reprieve(message)
+            ):
                 self._dead_letter(message)
             elif wanted and not wanted(message, receives):
                 message.receives = receives
@@ -206,9 +214,10 @@ class Store:
         moved = copy.copy(message)
         moved.system = (message.system or {}) | {"DeadLetterQueueSourceArn": self.arn}
         if self.fifo:
-            moved.sent_ms = self._scheduler.now_ms
+            moved._sent_ms = self._scheduler.now_ms
         self.remove(message, "dead-lettered")
         self.dead_letters._enter(moved, 0, None)
+        self.trace.move(message, moved)
 
     # Deleting and postponing
 
@@ -222,13 +231,13 @@ class Store:
             self.remove(message, "expired")
             message._settled_ms = message.expires_ms
 
-    def delete(self, message: Message, receives: int, fate: Fate = "processed") -> bool:
+    def delete(self, message: Message, receives: int) -> bool:
         """Delete by the handle of one receive. False if that handle is too old to do it."""
         self.expire(message)
         if message.state != GONE:
             if self._has_lapsed(message, receives):
                 return False
-            self.remove(message, fate)
+            self.remove(message, "processed")
         return True
 
     def _has_lapsed(self, message: Message, receives: int) -> bool:

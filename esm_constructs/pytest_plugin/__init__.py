@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from typing import TYPE_CHECKING, Any
 
 import pytest
@@ -10,8 +10,23 @@ import pytest
 if TYPE_CHECKING:
     from esm_constructs.runtime import Runtime
     from esm_constructs.runtime.blueprint import Shelf
+    from esm_constructs.runtime.exploring.trial import Trial
 
-_OPTIONS = ("source", "handlers", "durations", "interpreters", "parameters", "faults", "seed")
+_OPTIONS = (
+    "source",
+    "handlers",
+    "durations",
+    "interpreters",
+    "parameters",
+    "faults",
+    "seed",
+    "explore",
+)
+
+TRIAL: pytest.StashKey[Trial] = pytest.StashKey()
+"""The run that an exploration wants next."""
+VERDICT: pytest.StashKey[Exception] = pytest.StashKey()
+_RUNTIME: pytest.StashKey[Runtime] = pytest.StashKey()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -43,7 +58,14 @@ def esm(request: pytest.FixtureRequest, _esm_shelf: Shelf) -> Iterator[Runtime]:
     from esm_constructs.errors import EsmError
     from esm_constructs.runtime import Runtime
 
-    options = _options(request)
+    options, stash = _options(request.node), request.node.stash
+    if stray := sorted(options.keys() - set(_OPTIONS)):
+        message = f"The esm marker has no option {stray[0]!r}. It has: {', '.join(_OPTIONS)}."
+        pytest.fail(message, pytrace=False)
+    if options.pop("explore", None) is not None:
+        options.pop("seed", None)  # It is the exploration's.
+    if trial := stash.get(TRIAL, None):
+        options["faults"] = trial.faults
     source = _source(request, options.pop("source", None))
     try:
         blueprint = _esm_shelf.blueprint(source, options.pop("parameters", None))
@@ -51,18 +73,47 @@ def esm(request: pytest.FixtureRequest, _esm_shelf: Shelf) -> Iterator[Runtime]:
     except EsmError as error:
         raise pytest.fail.Exception(f"{type(error).__name__}: {error}", pytrace=False) from None
     with runtime:
-        yield runtime
+        stash[_RUNTIME] = runtime
+        yield trial.watch(runtime) if trial else runtime
+        del stash[_RUNTIME]
 
 
-def _options(request: pytest.FixtureRequest) -> dict[str, Any]:
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_protocol(item: pytest.Item) -> None:
+    """Explore first. pytest then runs the test once more as usual, under the faults found."""
+    if (options := _options(item)).get("explore") is not None:
+        from esm_constructs.pytest_plugin.exploring import explore
+
+        explore(item, options)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
+    __tracebackhide__ = True
+    if (verdict := item.stash.get(VERDICT, None)) is None:
+        return (yield)
+    from esm_constructs.pytest_plugin.exploring import announcing
+
+    with announcing(verdict):
+        return (yield)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, Any, Any]:
+    report = yield
+    if report.failed and report.when == "call" and (runtime := item.stash.get(_RUNTIME, None)):
+        from esm_constructs.runtime.reporting.timeline import highlights
+
+        report.sections.append(("esm timeline", "\n".join(highlights(runtime._wiring.trace))))
+    return report
+
+
+def _options(item: pytest.Item) -> dict[str, Any]:
     """Of every `esm` marker on the test, its class and its module. The nearest one wins."""
     options: dict[str, Any] = {}
-    for marker in request.node.iter_markers("esm"):
-        stray = sorted(marker.kwargs.keys() - set(_OPTIONS)) or marker.args[1:]
-        if stray:
-            message = f"The esm marker has no option {stray[0]!r}. It has: {', '.join(_OPTIONS)}."
-            pytest.fail(message, pytrace=False)
-        options = {**dict(zip(_OPTIONS, marker.args, strict=False)), **marker.kwargs, **options}
+    for marker in item.iter_markers("esm"):
+        names = ("source", *map(repr, marker.args[1:]))
+        options = {**dict(zip(names, marker.args, strict=False)), **marker.kwargs, **options}
     return options
 
 

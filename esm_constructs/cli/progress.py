@@ -1,0 +1,29 @@
+"""A line on standard error that says how a long run is getting on."""
+
+from __future__ import annotations
+
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+ON_A_TERMINAL_S, IN_A_LOG_S = 0.5, 5.0
+
+
+@contextmanager
+def showing(status: Callable[[], str]) -> Iterator[None]:
+    stream, done = sys.stderr, threading.Event()
+    in_place = stream.isatty()
+
+    def show() -> None:
+        while not done.wait(ON_A_TERMINAL_S if in_place else IN_A_LOG_S):
+            stream.write(f"\r{status()}\x1b[K" if in_place else f"{status()}\n")
+            stream.flush()
+
+    (thread := threading.Thread(target=show, daemon=True)).start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
+        stream.write("\r\x1b[K" * in_place)

@@ -1,0 +1,119 @@
+"""One record's life, told from the trace."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+from esm_constructs.runtime.core.invocation import Invocation
+from esm_constructs.runtime.core.record import Record
+from esm_constructs.text import count, one_line, seconds
+
+_CALLS_SHOWN = 10
+_ATTEMPTS_SHOWN = 8
+
+
+class Step(NamedTuple):
+    time_ms: int
+    text: str
+    invocation: Invocation | None = None
+    """If the step is an attempt. Then `result` says how it ended for this record."""
+    result: str = ""
+
+
+def label(record: Record) -> str:
+    return f"{record.source} #{record.number}"
+
+
+def readable(body: Any) -> Any:
+    return body.decode(errors="backslashreplace") if isinstance(body, bytes) else body
+
+
+def gist(record: Record) -> str:
+    match body := record.body:
+        case {"eventName": name, "dynamodb": {"Keys": keys}}:
+            return f"{name} {json.dumps(keys)}"
+        case {"operationType": name, "documentKey": key}:
+            return f"{name} {json.dumps(body.get('fullDocument', key))}"
+    return str(readable(body))
+
+
+def steps(record: Record, attempts: Iterable[Invocation]) -> list[Step]:
+    trace = record._home.trace
+    ranked = [
+        ((call._number, 0), Step(call._started_ms, f"attempt {n}", call, _result(record, call)))
+        for n, call in enumerate(attempts, 1)
+    ]
+    ranked += [
+        ((after, 1), Step(time_ms, text if isinstance(text, str) else text(record)))
+        for time_ms, after, text in trace.remarks.get(record, ())
+    ]
+    sender = trace.senders.get(record)
+    first = Step(record._sent_ms, f"sent by {sender.function}" if sender else "sent")
+    middle = [step for _, step in sorted(ranked, key=lambda pair: pair[0])]
+    if (fate := record.fate) == "pending":
+        return [first, *middle, Step(trace.now_ms, "still pending")]
+    if moved := trace.moved.get(record):
+        last = f"{fate} after {count(record.receives, 'receive')}: now {label(moved)}"
+        return [first, *middle, Step(record._settled_ms, last)]
+    last = "expired: its retention ended" if fate == "expired" else fate
+    return [first, *middle, Step(record._settled_ms, last)]
+
+
+def batching(call: Invocation) -> str:
+    """Who got the batch, and why it left when it did."""
+    batch = call._batch
+    waited_ms = call._started_ms - batch.opened_ms
+    reasons = {
+        "size": "which was full",
+        "payload": "which had reached 6 MB",
+        "window": f"opened {seconds(waited_ms)} before" if waited_ms else "all that was there",
+    }
+    why = batch.why or reasons[batch.closed_by]
+    return f"{call.function} got a batch of {len(batch.deliveries):,}, {why}"
+
+
+def _result(record: Record, call: Invocation) -> str:
+    if call.outcome is None:
+        return "it is still running"
+    took_ms = (call._ended_ms or 0) - call._started_ms
+    after = f" after {seconds(took_ms)}" if took_ms else ""
+    if call.error:
+        return f"it failed{after}: {call.error}"
+    if call.outcome == "error":
+        return f"it returned a malformed response{after}"
+    if call.outcome == "success":
+        return f"it succeeded{after}"
+    if record.id not in call._failed:
+        return f"it returned{after}, and listed only other records as failed"
+    last_logged = call.logs.rstrip().rpartition("\n")[2]
+    ending = f"; its log ends: {last_logged}" if last_logged else ""
+    return f"it returned{after}, and listed this record as failed{ending}"
+
+
+def explain(record: Record) -> str:
+    trace = record._home.trace
+    attempts = [c for c in trace.invocations if any(r is record for r, _ in c._batch.deliveries)]
+    rows = list(_rows(steps(record, attempts)))
+    width = max(len(time) for time, _ in rows)
+    lines = [one_line(f"{label(record)}, id {record.id}: {gist(record)}", 200)]
+    lines += (f"  {time:>{width}}  {one_line(text, 300)}" for time, text in rows)
+    if (moved := trace.moved.get(record)) and moved.receives > record.receives:
+        lines.append(explain(moved))
+    return "\n".join(lines)
+
+
+def _rows(told: list[Step]) -> Iterator[tuple[str, str]]:
+    if len(told) > 2 * _ATTEMPTS_SHOWN + 1:
+        gap = Step(
+            told[_ATTEMPTS_SHOWN].time_ms, f"({len(told) - 2 * _ATTEMPTS_SHOWN:,} more steps)"
+        )
+        told = [*told[:_ATTEMPTS_SHOWN], gap, *told[-_ATTEMPTS_SHOWN:]]
+    for time_ms, text, call, result in told:
+        yield seconds(time_ms), f"{text}: {batching(call)}" if call else text
+        if call:
+            yield from (("", f"  {each}") for each in call.aws_calls[:_CALLS_SHOWN])
+            if (rest := len(call.aws_calls) - _CALLS_SHOWN) > 0:
+                yield "", f"  ({count(rest, 'more call')})"
+            yield "", f"  {result}"

@@ -1,0 +1,48 @@
+"""Run a scenario under generated faults, and shrink a failure to the fewest."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import Any
+
+from esm_constructs.runtime.blueprint import blueprint_of
+from esm_constructs.runtime.exploring.counterexample import Counterexample
+from esm_constructs.runtime.exploring.trial import Trial
+from esm_constructs.runtime.runtime import Runtime
+
+__all__ = ["Counterexample", "explore"]
+
+
+def explore(
+    source: object,
+    scenario: Callable[[Runtime], object],
+    *,
+    runs: int = 200,
+    seed: int = 0,
+    **load_options: Any,
+) -> None:
+    """Call `scenario` with a fresh runtime, first as it is and then under `runs` sets of faults.
+
+    Args:
+        source: As for `Runtime.load`, as are `load_options`.
+        scenario: Sends records, runs the runtime, and asserts what must hold whatever AWS does.
+        seed: Decides which faults are tried. The runtime's own seed is always 0.
+
+    Raises:
+        Counterexample: The scenario failed. `Runtime.load(source, faults=error.faults)` replays it.
+        NotDeterministic: It went two ways under the same faults.
+    """
+    __tracebackhide__ = True
+    from esm_constructs.runtime.exploring.search import search  # Hypothesis is slow to import.
+
+    given = load_options.pop("faults", ())
+    with ExitStack() as cleanup:
+        blueprint = blueprint_of(source, load_options.pop("parameters", None), cleanup)
+
+        def attempt(trial: Trial) -> None:
+            with Runtime.load(blueprint, faults=trial.faults, **load_options) as runtime:
+                scenario(trial.watch(runtime))
+
+        if found := search(attempt, given, runs, seed):
+            raise found from found.__cause__

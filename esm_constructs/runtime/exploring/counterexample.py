@@ -1,0 +1,104 @@
+"""A failure under faults, told in a few lines."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+
+from esm_constructs.runtime.core.story import gist, label
+from esm_constructs.runtime.core.trace import Strike, Trace
+from esm_constructs.runtime.exploring.trial import Trial
+from esm_constructs.runtime.faults import Fault, Interleave
+from esm_constructs.text import count, harmless, one_line, seconds
+
+_SHOWN = 4
+_READS = ("BatchGet", "Describe", "Get", "Head", "List", "Query", "Scan", "TransactGet")
+
+
+class Counterexample(AssertionError):
+    """A scenario fails under `faults`. Its `__cause__` is the scenario's own error."""
+
+    def __init__(self, story: str, faults: tuple[Fault, ...], failure: str = "") -> None:
+        super().__init__(story, faults, failure)
+        self.faults = faults
+
+    def _tell(self, option: str, failure: str = "") -> str:
+        parts = [self.args[0], failure]
+        if self.faults:
+            names = ", ".join(sorted({type(fault).__name__ for fault in self.faults}))
+            parts.append(
+                f"To replay it, {option}:\n  from esm_constructs.runtime import {names}\n"
+                f"  faults={list(self.faults)!r}"
+            )
+        return "\n\n".join(filter(None, parts))
+
+    def __str__(self) -> str:
+        return self._tell("give Runtime.load these faults", self.args[2])
+
+
+def told(plain: Trial, failed: Trial, found_in: int) -> Counterexample:
+    story = "The scenario fails in a plain run, before any fault is tried."
+    if failed is not plain:
+        lines = [*_causes(failed), *_effects(plain.trace, failed.trace)]
+        story = (
+            f"It passes a plain run, but not one with {count(len(failed.faults), 'fault')} "
+            f"(found in run {found_in}):\n" + "\n".join(f"  {one_line(line)}" for line in lines)
+        )
+    failure = harmless(f"{type(failed.error).__name__}: {failed.error}".removesuffix(": "))
+    found = Counterexample(story, failed.faults, failure)
+    found.__cause__ = failed.error
+    return found
+
+
+def _causes(trial: Trial) -> Iterator[str]:
+    if any(isinstance(fault, Interleave) for fault in trial.faults):
+        yield "Handlers that ran together took turns at their AWS calls."
+    times = Counter(strike.fault for strike in trial.trace.strikes)
+    for strike in trial.trace.strikes:
+        if total := times.pop(strike.fault, 0):
+            again = f" ({count(total - 1, 'more time')} like it)" * (total > 1)
+            yield f"{_sentence(strike, trial.trace)}{again}."
+
+
+def _sentence(strike: Strike, trace: Trace) -> str:
+    record, *others = strike.records
+    who = f"{label(record)} {one_line(gist(record), 60)}" + f" and {len(others)} more" * bool(
+        others
+    )
+    later = (c for c in trace.invocations if c._number > strike.invocations_before)
+    earlier = (c for c in trace.invocations if c._number <= strike.invocations_before)
+    following = next((call for call in later if record in call.records), None)
+    text = f"{who}: at {seconds(strike.time_ms)}, {strike.text}"
+    if following and not following._batch.copy and any(record in c.records for c in earlier):
+        text += f"; it was delivered again at {seconds(following._started_ms)}"
+    return text
+
+
+def _effects(plain: Trace, failed: Trace) -> Iterator[str]:
+    before, after = _writes(plain), _writes(failed)
+    for action in list(before | after)[:_SHOWN]:
+        was, now = before.get(action, Counter()), after.get(action, Counter())
+        twice = [request for request in now - was if request in was]
+        if twice:
+            times = f"{now[twice[0]]} times" if now[twice[0]] > 2 else "twice"
+            yield f"{action} ran {times} with {one_line(twice[0], 120)}"
+        elif not now - was and (missing := was - now):
+            yield f"{action} did not run with {one_line(next(iter(missing)), 120)}"
+        elif was.total() != now.total():
+            yield f"{action} ran {count(now.total(), 'time')}, and not {was.total()}."
+        elif list(was) != list(now):
+            yield f"{action} ran {'in another order' if was == now else 'with other values'}."
+    fates = {label(record): record.fate for record in plain.records}
+    changed = (r for r in failed.records if fates.get(label(r), r.fate) != r.fate)
+    for record in list(changed)[:_SHOWN]:
+        yield f"{label(record)} ended {record.fate}, and not {fates[label(record)]}."
+
+
+def _writes(trace: Trace) -> dict[str, Counter[str]]:
+    """The requests of the calls that may have changed something, by operation and target."""
+    writes: dict[str, Counter[str]] = {}
+    for call in (each for invocation in trace.invocations for each in invocation.aws_calls):
+        if not (call.error or call.operation.startswith(_READS)):
+            action = f"{call.operation} on {call.target or call.service}"
+            writes.setdefault(action, Counter())[call.request] += 1
+    return writes

@@ -1,0 +1,129 @@
+"""Look for faults that break a scenario. Hypothesis generates them, and shrinks what it finds."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from itertools import zip_longest
+
+from esm_constructs.errors import InvalidInput, NotDeterministic, Unsupported
+from esm_constructs.runtime.exploring.counterexample import Counterexample, told
+from esm_constructs.runtime.exploring.trial import Trial
+from esm_constructs.runtime.faults import Fault, as_faults
+from esm_constructs.runtime.runtime import DeliveryWarning
+
+try:
+    import hypothesis
+except ImportError:
+    raise Unsupported("Exploring needs Hypothesis. Install esm-constructs[test].") from None
+
+from esm_constructs.runtime.exploring.choices import Choices
+
+Attempt = Callable[[Trial], None]
+Faults = tuple[Fault, ...]
+
+
+class _Broken(Exception):
+    """Tells Hypothesis that these faults make the scenario fail."""
+
+
+def search(
+    attempt: Attempt, given: Iterable[object], runs: int, seed: int
+) -> Counterexample | None:
+    """`attempt` runs the scenario as a trial says, and raises if it fails."""
+    if type(runs) is not int or runs < 1:
+        raise InvalidInput(f"The number of runs to explore is {runs!r:.40}. Give 1 or more.")
+    plain = Trial(as_faults(given)).play(attempt)
+    if isinstance(plain.error, AssertionError) and plain.wiring:
+        return told(plain, plain, 0)
+    if plain.error:
+        raise plain.error
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", DeliveryWarning)  # Faults are meant to cause those.
+        _check_repeats(plain, attempt)
+        hunt = _Hunt(attempt, plain)
+        if found := hunt.run(runs, seed):
+            _check_repeats(found, attempt)
+            return told(plain, found, hunt.found_in)
+    if hunt.set_aside > hunt.tried / 2:
+        warnings.warn(
+            f"{hunt.set_aside} of {hunt.tried} runs showed nothing, because the scenario looked "
+            "before the faults were over. End it with run_until_idle(), or a longer run_for.",
+            DeliveryWarning,
+            stacklevel=3,
+        )
+    return None
+
+
+class _Hunt:
+    def __init__(self, attempt: Attempt, plain: Trial) -> None:
+        self._attempt, self._plain = attempt, plain
+        self._failures: dict[Faults, Trial] = {}
+        self._harmless: set[Faults] = {()}
+        self.tried = self.set_aside = self.found_in = 0
+
+    def run(self, runs: int, seed: int) -> Trial | None:
+        assert self._plain.wiring is not None
+        if not (choices := Choices(self._plain.wiring)):
+            raise InvalidInput(
+                "There is nothing to explore, because no mapping delivered a record. Send some, "
+                "and then call run_until_idle()."
+            )
+
+        @hypothesis.seed(seed)
+        @hypothesis.settings(
+            hypothesis.settings.get_profile("default"),
+            max_examples=runs,
+            database=None,
+            deadline=None,
+            derandomize=False,
+            phases=[hypothesis.Phase.generate, hypothesis.Phase.shrink],
+            suppress_health_check=list(hypothesis.HealthCheck),
+            verbosity=hypothesis.Verbosity.quiet,
+        )
+        @hypothesis.given(choices.strategy())
+        def holds(faults: Faults) -> None:
+            hypothesis.assume(faults not in self._harmless)
+            if faults in self._failures or self._breaks(faults):
+                raise _Broken
+
+        with suppress(_Broken):
+            holds()
+        # Of those with the fewest faults, the last is the one that was shrunk furthest.
+        return min(reversed(self._failures.values()), key=lambda t: len(t.faults), default=None)
+
+    def _breaks(self, faults: Faults) -> bool:
+        self.tried += 1
+        trial = Trial(self._plain.faults + faults).play(self._attempt)
+        if trial.error and trial.wiring is None:
+            raise trial.error
+        if trial.error and self._is_fair(trial):
+            self._failures[faults], self.found_in = trial, self.found_in or self.tried
+        else:
+            self._harmless.add(faults)
+            self.set_aside += trial.error is not None
+        return faults in self._failures
+
+    def _is_fair(self, trial: Trial) -> bool:
+        """Whether a correct handler would have had the time, and the tries, to pass."""
+        plain, given_up = self._plain, ("dead-lettered", "discarded")
+        if trial.was_cut_off(plain) or trial.ended("expired") - plain.ended("expired"):
+            return False
+        if not (lost := trial.ended(*given_up) - plain.ended(*given_up)):
+            return True
+        second = Trial(trial.faults, lost).play(self._attempt)
+        return second.error is not None and not second.was_cut_off(plain)
+
+
+def _check_repeats(first: Trial, attempt: Attempt) -> None:
+    second = Trial(first.faults).play(attempt)
+    if second.error and second.wiring is None:
+        raise second.error
+    for one, other in zip_longest(first.course(), second.course()):
+        if one != other:
+            raise NotDeterministic(
+                "The scenario is not deterministic, so no failure could be replayed. In one run, "
+                f"{one}. In the next, with the same faults, {other}. Look for state that outlives "
+                "a run, such as a list that a handler fills, and for unseeded random choices."
+            ) from second.error

@@ -1,0 +1,1 @@
+"""What a run did: as text, as JSON and as a page."""

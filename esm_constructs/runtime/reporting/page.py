@@ -1,0 +1,121 @@
+"""A run as one HTML page.
+
+The run travels as compressed JSON, and the page's script puts it on screen only as text. So nothing
+that a record or a handler holds is ever parsed as markup.
+"""
+
+from __future__ import annotations
+
+import base64
+import gzip
+import hashlib
+import json
+from collections import defaultdict
+from importlib import resources
+from pathlib import Path
+from string import Template
+from typing import Any
+
+from esm_constructs.errors import InvalidInput
+from esm_constructs.runtime.core import story
+from esm_constructs.runtime.core.invocation import Invocation
+from esm_constructs.runtime.core.record import Record
+from esm_constructs.runtime.core.trace import Strike
+from esm_constructs.runtime.reporting import summary, timeline
+from esm_constructs.runtime.wiring import Wiring
+from esm_constructs.text import harmless
+
+BODY_CHARACTERS = 500
+LOG_CHARACTERS = 4_000
+AWS_CALLS = 50
+
+
+def write(wiring: Wiring, path: Path) -> None:
+    files = resources.files(__package__)
+    frame, style, chart, browser = (
+        files.joinpath(name).read_text("utf-8")
+        for name in ("page.html", "page.css", "chart.js", "page.js")
+    )
+    script = f'"use strict";\n{chart}\n{browser}'
+    packed = gzip.compress(json.dumps(_data(wiring), separators=(",", ":")).encode(), 3, mtime=0)
+    page = Template(frame).substitute(
+        style=style,
+        script=script,
+        digest=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        data=base64.b64encode(packed).decode(),
+    )
+    try:
+        path.write_bytes(page.encode())
+    except OSError as error:
+        raise InvalidInput(f"The report cannot be written to {path}: {error.strerror}.") from None
+
+
+def _data(wiring: Wiring) -> dict[str, Any]:
+    trace, records = wiring.trace, summary.every_record(wiring)
+    record_at = {record: index for index, record in enumerate(records)}
+    call_at = {call: index for index, call in enumerate(trace.invocations)}
+    attempts: dict[Record, list[Invocation]] = defaultdict(list)
+    for call in trace.invocations:
+        for record in call.records:
+            attempts[record].append(call)
+    struck = {_nearest(strike, attempts[strike.records[0]]) for strike in trace.strikes}
+    texts: dict[str, int] = {}
+
+    def shared(text: str) -> int:
+        return texts.setdefault(text, len(texts))
+
+    def of_record(record: Record) -> list[Any]:
+        steps = [
+            [time_ms, shared(text), *([call_at[call], shared(result)] if call else [])]
+            for time_ms, text, call, result in story.steps(record, attempts[record])
+        ]
+        names = shared(record.source), record.number, record.id
+        body = _cut(story.gist(record), BODY_CHARACTERS)
+        return [*names, body, shared(record.fate), len(attempts[record]), steps]
+
+    def of_call(call: Invocation) -> dict[str, Any]:
+        details = {
+            "error": call.error and _cut(call.error.traceback or str(call.error), LOG_CHARACTERS),
+            "logs": _cut(call.logs, LOG_CHARACTERS),
+            "calls": [harmless(str(each)) for each in call.aws_calls[:AWS_CALLS]],
+            "moreCalls": max(len(call.aws_calls) - AWS_CALLS, 0),
+            "retry": any(attempts[record][0] is not call for record in call.records),
+            "fault": call in struck,
+        }
+        return {
+            "opened": call._batch.opened_ms if call.records else call._started_ms,
+            "start": call._started_ms,
+            "end": trace.now_ms if call._ended_ms is None else call._ended_ms,
+            "outcome": call.outcome or "running",
+            "batching": shared(story.batching(call)),
+            "records": [record_at[record] for record in call.records if record in record_at],
+            **{name: detail for name, detail in details.items() if detail},
+        }
+
+    return {
+        "total": timeline.total(trace),
+        "end": trace.now_ms,
+        "warnings": list(timeline.warnings(trace)),
+        "mappings": [
+            {
+                "name": harmless(each.mapping),
+                "figures": summary.rows(each.figures()),
+                "calls": [call_at[call] for call in each.invocations],
+                "records": [record_at[record] for record in each.records],
+            }
+            for each in summary.activities(wiring)
+        ],
+        "records": [of_record(record) for record in records],
+        "calls": [of_call(call) for call in trace.invocations],
+        "texts": [_cut(text, BODY_CHARACTERS) for text in texts],
+    }
+
+
+def _nearest(strike: Strike, attempts: list[Invocation]) -> Invocation | None:
+    """The one that the fault struck, or else the next."""
+    during = (c for c in attempts if c._started_ms <= strike.time_ms <= (c._ended_ms or 0))
+    return next(during, None) or next((c for c in attempts if c._started_ms > strike.time_ms), None)
+
+
+def _cut(text: str, most: int) -> str:
+    return harmless(text[:most]) + f"... ({len(text):,} characters)" * (len(text) > most)

@@ -1,0 +1,86 @@
+"""Each mapping's run, in a few figures."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from esm_constructs.runtime.core.invocation import Invocation
+from esm_constructs.runtime.core.record import Home, Record
+from esm_constructs.runtime.metrics import peak_concurrency
+from esm_constructs.runtime.wiring import Wiring
+from esm_constructs.text import count, one_line
+
+
+class Activity(NamedTuple):
+    mapping: str
+    invocations: list[Invocation]
+    records: list[Record]
+    """All that its source has had."""
+
+    def figures(self) -> dict[str, Any]:
+        calls, done = self.invocations, [r for r in self.records if r.fate == "processed"]
+        sizes = sorted(len(call._batch.deliveries) for call in calls)
+        waits = sorted((record._settled_ms - record._sent_ms) / 1000 for record in done)
+        return {
+            "mapping": self.mapping,
+            "invocations": len(calls),
+            "outcomes": dict(Counter(call.outcome or "running" for call in calls).most_common()),
+            "batch_size": _ranks(sizes, min=0, p50=50, max=100),
+            "closed_by": dict(Counter(call.closed_by for call in calls).most_common()),
+            "latency_s": _ranks(waits, p50=50, p90=90, p99=99, max=100),
+            "peak_concurrency": peak_concurrency(calls),
+            "fates": dict(Counter(record.fate for record in self.records).most_common()),
+        }
+
+
+def every_record(wiring: Wiring) -> list[Record]:
+    """With the copies that are in dead-letter queues."""
+    return [*wiring.trace.records, *wiring.trace.moved.values()]
+
+
+def activities(wiring: Wiring) -> list[Activity]:
+    """Of the mappings that had anything to do."""
+    calls: dict[str, list[Invocation]] = defaultdict(list)
+    for call in wiring.trace.invocations:
+        calls[call.mapping].append(call)
+    held: dict[Home, list[Record]] = defaultdict(list)
+    for record in every_record(wiring):
+        held[record._home].append(record)
+    running = (*wiring.mappings.declared, *wiring.mappings.by_uuid.values())
+    sources = {each.title: held[each.source] for each in running}
+    every = (Activity(name, calls[name], sources.get(name, [])) for name in sources | calls)
+    return [each for each in every if each.invocations or each.records]
+
+
+def rows(figures: dict[str, Any]) -> list[tuple[str, str]]:
+    def tally(name: str) -> str:
+        return ", ".join(f"{number:,} {kind}" for kind, number in figures[name].items())
+
+    def ranks(name: str, unit: str = "") -> str:
+        return ", ".join(f"{rank} {value:,.10g}{unit}" for rank, value in figures[name].items())
+
+    told = {
+        "outcomes": tally("outcomes"),
+        "batch size": ranks("batch_size"),
+        "closed by": tally("closed_by"),
+        "latency": ranks("latency_s", " s"),
+        "peak concurrency": f"{figures['peak_concurrency']:,}",
+        "fates": tally("fates"),
+    }
+    return [(name, text) for name, text in told.items() if text]
+
+
+def as_text(wiring: Wiring) -> Iterator[str]:
+    for each in activities(wiring):
+        yield one_line(f"{each.mapping}: {count(len(each.invocations), 'invocation')}")
+        yield from (f"  {name:<18}{text}" for name, text in rows(each.figures()))
+        yield ""
+
+
+def _ranks(ordered: list[Any], **percents: int) -> dict[str, float]:
+    """By nearest rank, so each is a value that occurred."""
+    places = {name: math.ceil(len(ordered) * each / 100) for name, each in percents.items()}
+    return {name: ordered[max(place - 1, 0)] for name, place in places.items() if ordered}

@@ -1,0 +1,159 @@
+"""A run's invocations and records, as text for people and as JSON for programs."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from esm_constructs.runtime.core.invocation import Invocation
+from esm_constructs.runtime.core.record import Record
+from esm_constructs.runtime.core.story import gist, label, readable
+from esm_constructs.runtime.core.trace import Notice, Trace
+from esm_constructs.text import count, harmless, one_line, seconds, table
+
+MAX_ROWS = 60
+"""Of each table in the text. The JSON has them all."""
+_FOR_A_TEST = 15
+_STORIES = 3
+
+
+def as_json(trace: Trace) -> dict[str, Any]:
+    return {
+        "seconds": trace.now_ms / 1000,
+        "invocations": [
+            {
+                "mapping": call.mapping,
+                "function": call.function,
+                "started_s": call.started_s,
+                "ended_s": call.ended_s,
+                "records": [record.id for record in call.records],
+                "closed_by": call.closed_by,
+                "outcome": call.outcome,
+                "response": call.response,
+                "error": call.error and call.error.payload,
+                "aws_calls": [each._asdict() for each in call.aws_calls],
+                "logs": call.logs,
+            }
+            for call in trace.invocations
+        ],
+        "records": [
+            {
+                "id": record.id,
+                "source": record.source,
+                "number": record.number,
+                "body": readable(record.body),
+                "receives": record.receives,
+                "fate": record.fate,
+                "sent_s": record.sent_s,
+                "settled_s": record.settled_s,
+            }
+            for record in trace.records
+        ],
+        "warnings": [
+            {"time_s": n.time_ms / 1000, "mapping": n.mapping, "kind": n.kind, "message": n.text}
+            for n in trace.notices
+        ],
+    }
+
+
+def as_text(trace: Trace, *, logs: bool) -> Iterator[str]:
+    yield from _invocations(list(trace.invocations)[:MAX_ROWS], logs)
+    yield from _more(len(trace.invocations) - MAX_ROWS, "invocation")
+    yield ""
+    yield from _records(list(trace.records))
+
+
+def highlights(trace: Trace) -> Iterator[str]:
+    """For a test that failed: the invocations and the records that had something go wrong."""
+    calls = sorted(trace.invocations, key=lambda c: c.outcome == "success" and not c._faults)
+    shown = sorted(calls[:_FOR_A_TEST], key=lambda call: call._number)
+    yield from _invocations(shown, logs=False)
+    if rest := len(calls) - len(shown):
+        yield f"... and {count(rest, 'more invocation')}."
+    troubled = [
+        r for r in trace.records if r.fate != "processed" or r.receives > 1 or r in trace.remarks
+    ]
+    troubled.sort(key=lambda r: (r not in trace.remarks, r.fate == "processed", not r.receives))
+    for record in troubled[:_STORIES]:
+        yield from ("", record.explain())
+    if error := next((call.error for call in shown if call.error and call.error.traceback), None):
+        yield from ("", "The first handler to fail:", harmless(error.traceback))
+    yield from ("", total(trace))
+
+
+def total(trace: Trace) -> str:
+    fates = Counter(record.fate for record in trace.records)
+    return (
+        f"{count(len(trace.records), 'record')} in {count(len(trace.invocations), 'invocation')} "
+        f"over {trace.now_ms / 1000:,.10g} virtual seconds"
+        + f": {', '.join(f'{number:,} {fate}' for fate, number in fates.most_common())}"
+        * bool(fates)
+        + "."
+    )
+
+
+def warnings(trace: Trace) -> Iterator[str]:
+    alike: dict[tuple[str, str], list[Notice]] = defaultdict(list)
+    for notice in trace.notices:
+        alike[notice.mapping, notice.kind].append(notice)
+    for first, *rest in alike.values():
+        again = f" ({count(len(rest), 'more time')})" if rest else ""
+        yield one_line(f"warning at {seconds(first.time_ms)}{again}: {first.mapping}: {first.text}")
+
+
+def outcome(call: Invocation) -> str:
+    if call.error:
+        return f"{call.outcome}: {one_line(str(call.error), 100)}"
+    return call.outcome or "running"
+
+
+def _invocations(shown: Sequence[Invocation], logs: bool) -> Iterator[str]:
+    if not shown:
+        yield "No function was invoked."
+        return
+    rows = [
+        (seconds(c._started_ms), c.mapping, _spans(c.records), c.closed_by, outcome(c))
+        for c in shown
+    ]
+    head, *lines = table([("TIME", "MAPPING", "RECORDS", "CLOSED BY", "OUTCOME"), *rows], [0])
+    yield head
+    for line, call in zip(lines, shown, strict=True):
+        yield line
+        if logs:
+            yield from (f"    | {text}" for text in harmless(call.logs).splitlines())
+
+
+def _records(records: list[Record]) -> Iterator[str]:
+    """In a long run, those that were not processed are the ones shown."""
+    shown = set(sorted(records, key=lambda record: record.fate == "processed")[:MAX_ROWS])
+    rows = [
+        (
+            label(record),
+            record.fate,
+            "" if record.fate == "pending" else seconds(record._settled_ms),
+            str(record.receives),
+            one_line(gist(record), 60),
+        )
+        for record in records
+        if record in shown
+    ]
+    yield from table([("RECORD", "FATE", "AT", "RECEIVES", "BODY"), *rows], [2, 3])
+    yield from _more(len(records) - len(shown), "record")
+
+
+def _more(left_out: int, noun: str) -> Iterator[str]:
+    if left_out > 0:
+        yield f"... and {count(left_out, f'more {noun}')}. --format json has them all."
+
+
+def _spans(records: list[Record]) -> str:
+    """Such as `#1-3 #7`."""
+    spans: list[list[int]] = []
+    for number in (record.number for record in records):
+        if spans and spans[-1][1] == number - 1:
+            spans[-1][1] = number
+        else:
+            spans.append([number, number])
+    text = " ".join(f"#{low}-{high}" if high > low else f"#{low}" for low, high in spans)
+    return text if 0 < len(text) <= 30 else count(len(records), "record")
