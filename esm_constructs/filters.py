@@ -43,6 +43,9 @@ class Filter:
     def __bool__(self) -> NoReturn:
         raise TypeError("Join filters with &, not `and`. For `or`, list each in filters=[...].")
 
+    def __or__(self, other: Filter) -> NoReturn:
+        self.__bool__()
+
     def _pattern(self, source: Source) -> dict[str, Any]:
         pattern: dict[str, Any] = {}
         for path, tests in self._clauses:

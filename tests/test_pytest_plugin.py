@@ -69,3 +69,59 @@ def test_the_nearest_marker_wins(project):
 
 def test_without_a_source_it_says_what_to_set(project):
     project.runpytest().stdout.fnmatch_lines(["*found no cdk.json*Set esm_source*"])
+
+
+EXPLORED = """
+    import pytest
+    from esm_constructs.runtime import LostAck
+
+    made = []
+
+    @pytest.fixture(scope="module")
+    def wide():
+        made.append("wide")
+
+    @pytest.fixture
+    def queue(esm, tmp_path, wide):
+        made.append("narrow")
+        return esm.queue("Queue")
+
+    @pytest.mark.esm("template.json", %s)
+    def test_it(esm, queue):
+        record = queue.send("x")
+        esm.run_until_idle()
+        assert %s
+
+    def test_fixtures():
+        assert made.count("wide") == 1 < made.count("narrow") or len(made) == 2
+"""
+
+
+def test_an_explored_test_gets_fresh_fixtures_and_is_reported_once(project):
+    project.makepyfile(test_two=EXPLORED % ("explore=20", "record.fate == 'processed'"))
+    project.runpytest().assert_outcomes(passed=2)
+
+
+@pytest.mark.parametrize("marker", ["explore=20", "faults=[LostAck('Queue', record=1)]"])
+def test_a_counterexample_is_told_and_its_line_replays_it(project, marker):
+    project.makepyfile(test_two=EXPLORED % (marker, "record.receives == 1"))
+    result = project.runpytest()
+    result.assert_outcomes(passed=1, failed=1)
+    story = ["*delivered again at 30 s.", "*faults=[[]LostAck('Queue', record=1)]"]
+    timeline = ["*esm timeline*", "*fault: its acknowledgement was lost"]
+    result.stdout.fnmatch_lines(["E*assert 2 == 1", *story * ("explore" in marker), *timeline])
+
+
+@pytest.mark.parametrize(
+    ("marker", "claim", "said"),
+    [
+        ("explore=20", "False", "E*assert False"),
+        ("explore=True", "True", "*Give 1 or more*"),
+        ("explore=20", "len(made) != 3", "NotDeterministic*"),
+    ],
+)
+def test_an_exploration_that_cannot_start(project, marker, claim, said):
+    project.makepyfile(test_two=EXPLORED % (marker, claim))
+    result = project.runpytest("-k", "test_it")
+    result.assert_outcomes(failed=1)
+    result.stdout.fnmatch_lines([said])

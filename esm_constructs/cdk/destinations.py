@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import inspect
 from typing import Any
 
+from aws_cdk import aws_iam as iam
 from aws_cdk import aws_lambda as lambda_
 from aws_cdk import aws_s3 as s3
 from aws_cdk import aws_sns as sns
@@ -36,10 +38,21 @@ def destination_arn(given: Any, mapping: Any, function: lambda_.IFunction, grant
         if key := given.encryption_key:
             grants.by(key.grant_encrypt_decrypt)
         return str(given.bucket_arn)
-    if hasattr(given, "bind"):
-        return str(given.bind(mapping, function).destination)
+    # An IDestination, which is for asynchronous calls, has a `bind` too.
+    if hasattr(given, "bind") and "type" not in inspect.signature(given.bind).parameters:
+        return str(given.bind(mapping, _grantee(function, mapping, grants)).destination)
     raise InvalidMapping(
         f"on_failure is {shown(given)}. Give a queue, a topic, a bucket, or one of CDK's "
-        "destinations such as KafkaDlq.",
+        "destinations from aws_lambda_event_sources, such as KafkaDlq.",
         "destination-kind",
+    )
+
+
+def _grantee(function: lambda_.IFunction, mapping: Any, grants: Grants) -> lambda_.IFunction:
+    """CDK's destinations grant to the function. From another stack, that would make a cycle."""
+    if not isinstance(role := function.role, iam.Role) or role.stack is mapping.stack:
+        return function
+    grants.holders.append(twin := iam.Role.from_role_arn(mapping, "DestinationRole", role.role_arn))
+    return lambda_.Function.from_function_attributes(
+        mapping, "DestinationFunction", function_arn=function.function_arn, role=twin
     )

@@ -13,6 +13,10 @@ from aws_cdk import aws_kinesis as kinesis
 from aws_cdk import aws_kms as kms
 from aws_cdk import aws_lambda as lambda_
 from aws_cdk import aws_sqs as sqs
+from aws_cdk.aws_lambda_event_sources import ProvisionedPollerConfig as ProvisionedPollerConfig
+from aws_cdk.aws_lambda_event_sources import S3OnFailureDestination as S3OnFailureDestination
+from aws_cdk.aws_lambda_event_sources import SnsDlq as SnsDlq
+from aws_cdk.aws_lambda_event_sources import SqsDlq as SqsDlq
 
 from esm_constructs.cdk import refusals
 from esm_constructs.cdk.base import BaseMapping

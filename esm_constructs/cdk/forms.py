@@ -6,6 +6,7 @@ A converter only changes a value's form. Whether AWS would accept it is for the 
 from __future__ import annotations
 
 import json
+import math
 from collections.abc import Mapping
 from datetime import datetime
 from enum import Enum
@@ -27,7 +28,7 @@ class WrongForm(ValueError):
 
 
 def whole(value: object) -> object:
-    if isinstance(value, bool) or not isinstance(value, int | float):
+    if isinstance(value, bool) or not (isinstance(value, int | float) and math.isfinite(value)):
         raise WrongForm("it must be a whole number. Give an int")
     return value
 
@@ -133,7 +134,7 @@ def metrics(value: object) -> object:
 
 def response_types(value: object) -> object:
     if not isinstance(value, bool):
-        raise WrongForm("it must be True or False. Give a bool")
+        raise WrongForm("it must be True or False, for it decides whether a list is written at all")
     return ["ReportBatchItemFailures"] if value else None
 
 
@@ -145,6 +146,8 @@ def filters(value: object, source: Source) -> object:
 
 def _pattern(value: object, source: Source) -> str:
     """From a `Filter`, a dict, JSON text, or what CDK's `FilterCriteria.filter` returns."""
+    if type(value).__module__ == Filter.__module__ and not isinstance(value, Filter):
+        raise WrongForm("a field is not yet a filter. Add a test to it, such as .equals(value)")
     if isinstance(value, Filter):
         value = value._pattern(source)
     elif isinstance(value, Mapping) and len(value) == 1:

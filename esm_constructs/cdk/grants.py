@@ -20,6 +20,8 @@ class Grants:
 
     def __init__(self) -> None:
         self._wanted: list[Callable[[iam.IGrantable], iam.Grant]] = []
+        self.holders: list[IConstruct] = []
+        """Of what others have granted already."""
 
     def by(self, grant: Callable[[iam.IGrantable], iam.Grant]) -> None:
         """With a resource's own method, which knows its key and can reach across accounts."""
@@ -51,6 +53,8 @@ class Grants:
         stack: cdk.Stack,
     ) -> None:
         """Lambda tries the role when it creates the mapping, so the policy must be there first."""
+        for other in self.holders:
+            resource.node.add_dependency(other)
         if not self._wanted:
             return
         role, policy = function.role, None

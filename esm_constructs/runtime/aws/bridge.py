@@ -15,19 +15,18 @@ from functools import cache
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
-import boto3
 from botocore.awsrequest import AWSRequest, AWSResponse, create_request_object
 from botocore.client import BaseClient
 from botocore.endpoint import convert_to_response_dict
 from botocore.exceptions import ClientError
 from botocore.parsers import create_parser
 
-from esm_constructs.errors import Unsupported
+from esm_constructs.errors import TemplateError, Unsupported
+from esm_constructs.runtime.aws.clients import session
 from esm_constructs.runtime.aws.service import Caller
 from esm_constructs.runtime.core.scheduler import Scheduler
 from esm_constructs.runtime.functions import clock
 from esm_constructs.runtime.functions.ambient import replaced
-from esm_constructs.runtime.functions.context import CREDENTIALS
 
 real_api_call = BaseClient._make_api_call
 
@@ -51,12 +50,6 @@ class Reply(NamedTuple):
 Send = Callable[[], Reply | None]
 Watcher = Callable[[str, Caller, Wire, Send], Reply | None]
 """Given an operation, sends it on, and notes what it changed."""
-
-
-@cache
-def session() -> Any:
-    """One for the process, because a new session reads the service models again."""
-    return boto3.Session(*CREDENTIALS.values())
 
 
 @cache
@@ -88,6 +81,7 @@ class Bridge:
         """For each service, what creates the template's resources before its first call."""
         self.watchers: dict[str, Watcher] = {}
         self.started: set[str] = set()
+        self._broken: dict[str, str] = {}
         self._scheduler = scheduler
         self._state = _State()
         self._inside = False
@@ -99,7 +93,12 @@ class Bridge:
         with self._ours(f"{service}:{operation}"):
             if service not in self.started:
                 self.started.add(service)
-                self.provisioners.get(service, lambda: None)()
+                try:
+                    self.provisioners.get(service, lambda: None)()
+                except TemplateError as error:
+                    self._broken[service] = str(error)
+            if service in self._broken:
+                raise TemplateError(self._broken[service])
 
             def send() -> Reply | None:
                 return _ask_moto(service, caller, request)
@@ -227,6 +226,9 @@ def _ask_moto(service: str, caller: Caller, request: Wire) -> Reply | None:
         raise Unsupported(
             f"For {service}, moto needs {error.name}. Install moto[{service}]."
         ) from None
+    except (AssertionError, AttributeError, LookupError, TypeError) as error:
+        action = request.headers.get("X-Amz-Target", "").rpartition(".")[2] or "call"
+        raise Unsupported(f"moto could not answer this {action} to {service}.") from error
     if body in (None, "Not yet implemented") and status == 404:
         return None
     content = body.encode() if isinstance(body, str) else body or b""

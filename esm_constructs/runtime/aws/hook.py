@@ -22,7 +22,7 @@ from botocore.loaders import create_loader
 
 from esm_constructs.errors import InvalidInput
 from esm_constructs.runtime.aws import bridge
-from esm_constructs.runtime.aws.bridge import session
+from esm_constructs.runtime.aws.clients import session
 from esm_constructs.runtime.aws.service import Caller
 from esm_constructs.runtime.aws.world import World
 from esm_constructs.runtime.functions.ambient import current_call, replaced
@@ -119,6 +119,8 @@ def _sealed(region: str) -> Iterator[None]:
             replaced(BaseClient, "_make_api_call", _route),
             replaced(BaseClient, "_make_request", _forward),
             replaced(botocore.session, "create_loader", _shared_loader),
+            # Each copy of Powertools adds itself to these.
+            replaced(botocore, "_INITIALIZERS", list(botocore._INITIALIZERS)),
             replaced(boto3, "DEFAULT_SESSION", session()),
         ):
             yield

@@ -26,6 +26,16 @@ def _arn(caller: Caller, name: str) -> str:
     return f"arn:{partition_of(caller.region)}:kinesis:{':'.join(caller)}:stream/{name}"
 
 
+_POSITIONS = {
+    "AFTER_SEQUENCE_NUMBER": "StartingSequenceNumber",
+    "AT_SEQUENCE_NUMBER": "StartingSequenceNumber",
+    "AT_TIMESTAMP": "Timestamp",
+    "LATEST": "ShardId",
+    "TRIM_HORIZON": "ShardId",
+}
+"""Each kind of iterator, and the parameter that it needs."""
+
+
 class Kinesis(Service):
     def __init__(self, sources: Sources) -> None:
         self._sources = sources
@@ -106,7 +116,10 @@ class Kinesis(Service):
         }
 
     def increase_stream_retention_period(self, caller: Caller, request: Request) -> Request:
-        self._stream(caller, request).retention_ms = request["RetentionPeriodHours"] * 3_600_000
+        stream, hours = self._stream(caller, request), request["RetentionPeriodHours"]
+        if not stream.retention_ms <= hours * 3_600_000 <= 365 * 86_400_000:
+            raise stream.refusal(f"{hours} hours is below its retention, or over 365 days")
+        stream.retention_ms = hours * 3_600_000
         return {}
 
     def register_stream_consumer(self, caller: Caller, request: Request) -> Request:
@@ -119,6 +132,8 @@ class Kinesis(Service):
     def get_shard_iterator(self, caller: Caller, request: Request) -> Request:
         stream, kind = self._stream(caller, request), request["ShardIteratorType"]
         entries = stream.shard(request["ShardId"]).entries
+        if kind not in _POSITIONS or _POSITIONS[kind] not in request:
+            raise stream.refusal(f"{kind!r:.40} is no ShardIteratorType, or lacks its position")
         index = len(entries) if kind == "LATEST" else 0
         if kind == "AT_TIMESTAMP":
             since_ms = parse_to_aware_datetime(request["Timestamp"]).timestamp() * 1000 - EPOCH_MS

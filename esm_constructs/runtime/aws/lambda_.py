@@ -94,7 +94,9 @@ class Lambda(Invoking):
             found = [
                 each for each in found if wanted in (t := each.model.target, Target(t.arn, None))
             ]
-        start = int(request.get("Marker", 0))
+        if not (marker := request.get("Marker", "0")).isdecimal():
+            raise ServiceError("InvalidParameterValueException", f"Invalid Marker {marker!r:.40}.")
+        start = int(marker)
         end = start + request.get("MaxItems", 100)
         more = {"NextMarker": str(end)} if end < len(found) else {}
         return {"EventSourceMappings": [self._described(each) for each in found[start:end]], **more}

@@ -10,6 +10,8 @@ import json
 from collections.abc import Callable
 from typing import Any
 
+from botocore.exceptions import ParamValidationError
+
 from esm_constructs.errors import TemplateError
 from esm_constructs.model.deployment import Deployment
 from esm_constructs.model.resource import Resource, boolean, integer, symbolic
@@ -40,9 +42,11 @@ def install(bridge: Bridge, deployment: Deployment) -> None:
 def _caller_for(bridge: Bridge, service: str, resource: Resource) -> Call:
     def call(operation: str, **parameters: Any) -> Any:
         given = {name: value for name, value in parameters.items() if value not in (None, [])}
-        answer = bridge.call(
-            service, operation, Caller(resource.region, resource.account), **known(given)
-        )
+        owner = Caller(resource.region, resource.account)
+        try:
+            answer = bridge.call(service, operation, owner, **known(given))
+        except ParamValidationError as refusal:
+            answer = {"Error": {"Message": str(refusal).replace("\n", " ")}}
         if error := answer.get("Error"):
             raise TemplateError(f"{resource.path} cannot be created: {error.get('Message')}")
         return answer

@@ -56,7 +56,7 @@ class Tables:
             after = dict(self._before(operation, caller, body))
             for table, key in before | after:
                 self._changed(table, key, before.get((table, key)), after.get((table, key)))
-        elif reply and reply.status == 200:
+        elif reply and (reply.status == 200 or operation == "BatchWriteItem"):  # moto may do half.
             for (table, key), old in before.items():
                 self._changed(table, key, old, self._item(table, key))
         return reply

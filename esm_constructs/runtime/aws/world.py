@@ -10,7 +10,7 @@ from typing import Any
 from botocore import xform_name
 from botocore.validate import validate_parameters
 
-from esm_constructs.errors import ServiceError, Unsupported
+from esm_constructs.errors import ServiceError, TemplateError, Unsupported
 from esm_constructs.runtime.aws import calls
 from esm_constructs.runtime.aws.bridge import Bridge, Reply, Wire
 from esm_constructs.runtime.aws.service import Caller, NothingYet, Request, Service
@@ -106,7 +106,12 @@ class World:
         done = call and self._begin(call, calls.of_wire(service, operation, request))
         with self._turn(call, region) as caller:
             caller = caller._replace(account=account or caller.account)
-            reply = self._bridge.send(service, operation, caller, request)
+            try:
+                reply = self._bridge.send(service, operation, caller, request)
+            except TemplateError as error:
+                if call:  # It is no failure of the handler's.
+                    self.host.trace.stop(error)
+                raise
         if reply is None:
             raise self._unsupported(f"{service}:{operation}")
         if done:

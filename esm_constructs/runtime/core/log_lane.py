@@ -299,8 +299,9 @@ class Lane:
         ages_out = poller.max_age_ms is not None and bool(attempt.held)
         if ages_out or (spends and poller.max_retries != limits.UNLIMITED):
             return
-        stalled = attempt.last is not None and attempt.last._stalled
-        if stalled or poller.trace.is_hopeless(self, attempt.waits):
+        if attempt.last is not None and attempt.last._stalled:
+            poller.trace.stop(response.stalled(attempt.last))
+        elif poller.trace.is_hopeless(self, attempt.waits):
             poller.trace.stop(NeverIdle(f"{self._why_endless(attempt)}\n\n{why}"))
 
     def _why_endless(self, attempt: _Attempt) -> str:

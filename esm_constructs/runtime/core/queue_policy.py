@@ -169,8 +169,9 @@ class QueuePoller:
         if failed:
             self._check_order(done, failed)
             self._source.release(back := [each for each in done if each[0].id in failed])
-            why = response.last_words(invocation)
-            self._check_for_an_end(back, why, at_once=invocation._stalled)
+            if invocation._stalled and self._source.endless:
+                self._trace.stop(response.stalled(invocation))
+            self._check_for_an_end(back, response.last_words(invocation))
             done = [delivery for delivery in done if delivery[0].id not in failed]
         for fault, records in invocation._aimed(LostAck) if invocation._faults else ():
             if lost := self._lost_with(records, done):
@@ -219,11 +220,11 @@ class QueuePoller:
                 )
                 return
 
-    def _check_for_an_end(self, failed: list[Delivery], how: str, at_once: bool = False) -> None:
+    def _check_for_an_end(self, failed: list[Delivery], how: str) -> None:
         if (endless := self._source.endless) is None:
             return
         for record, receives in failed:
-            if record.fate == "pending" and (at_once or self._trace.is_hopeless(record, receives)):
+            if record.fate == "pending" and self._trace.is_hopeless(record, receives):
                 self._trace.stop(
                     NeverIdle(
                         f"{self.plan.route.mapping} would never be idle: {record!r} has failed on "

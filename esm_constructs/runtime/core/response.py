@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Container
 from typing import Any
 
+from esm_constructs.errors import NeverIdle
 from esm_constructs.model.resource import quoted
 from esm_constructs.runtime.core.invocation import Invocation
 from esm_constructs.runtime.core.plan import Plan
@@ -97,3 +98,10 @@ def last_words(invocation: Invocation) -> str:
     if error := invocation.error:
         return f"The last call of {invocation.function} ended:\n{error.traceback or error}"
     return f"The last call of {invocation.function} returned {invocation.response!r:.300}"
+
+
+def stalled(invocation: Invocation) -> NeverIdle:
+    return NeverIdle(
+        f"{invocation.function} did not return, and had to be stopped. Nothing limits the "
+        f"retries of {invocation.mapping}, so the run ends here.\n\n{last_words(invocation)}"
+    )

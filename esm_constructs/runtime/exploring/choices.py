@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import islice, product
+from typing import Any, NamedTuple
 
 from hypothesis import strategies as st
 
@@ -21,6 +24,7 @@ from esm_constructs.runtime.faults import (
     Fault,
     Interleave,
     LostAck,
+    OnRecord,
     QuietQueueWait,
     Reorder,
     ShortBatch,
@@ -31,6 +35,31 @@ from esm_constructs.runtime.scripting import why_not
 from esm_constructs.runtime.wiring import Wiring
 
 MOST_FAULTS = 4
+_NARROWINGS = 10
+
+Faults = tuple[Fault, ...]
+
+
+_Settings = dict[str, Sequence[Any]]
+
+
+class _Kind(NamedTuple):
+    make: Callable[..., Fault]
+    settings: _Settings
+    """The values worth trying, the plainest first."""
+    share: int = 1
+
+    def drawn(self) -> st.SearchStrategy[Fault]:
+        each = {name: st.sampled_from(values) for name, values in self.settings.items()}
+        return st.fixed_dictionaries(each).map(lambda drawn: self.make(**drawn))
+
+    def alone(self) -> Iterator[Fault]:
+        """Each that can strike with no other's help. Those aimed at every record cover the most."""
+        settings = {name: values for name, values in self.settings.items() if name != "attempt"}
+        if "record" in settings:
+            settings = {"record": sorted(settings.pop("record"), key=bool), **settings}
+        for values in product(*settings.values()):
+            yield self.make(**dict(zip(settings, values, strict=True)))
 
 
 @dataclass(frozen=True)
@@ -42,32 +71,25 @@ class _Target:
     """The most AWS calls that one invocation made."""
     largest_batch: int
 
-    def faults(self) -> list[st.SearchStrategy[Fault]]:
-        """The plainest first, for that is the way Hypothesis shrinks."""
-        mapping, one = self.running.model, st.sampled_from(self.records)
-        timeout_s = self.running.pool.timeout_ms / 1000
-        aim = {"record": one | st.none(), "attempt": st.sampled_from([1, 1, 1, 2])}
-        side = aim | {"when": st.sampled_from(["after", "before"])}
-        call = st.sampled_from(range(1, self.calls + 1)) if self.calls else st.none()
-        waits = st.sampled_from([1, mapping.window_ms // 1000 + 5, 120])
-        kinds: list[tuple[type[Fault], dict[str, Any], object]] = [
+    def kinds(self) -> list[_Kind]:
+        mapping, half_s = self.running.model, self.running.pool.timeout_ms / 2000
+        aim: _Settings = {"record": [*self.records, None], "attempt": [1, 2]}
+        calls = range(1, self.calls + 1) or [None]
+        point = aim | {"call": calls, "when": ["after", "before"]}
+        waits = [1, mapping.window_ms // 1000 + 5, 120]
+        kinds: list[tuple[Any, _Settings, object]] = [
             (LostAck, aim, True),
-            (Duplicate, aim | {"after_s": st.just(0) | waits}, True),
-            (Reorder, {"record": one, "by_s": waits}, len(self.records) > 1),
-            (Crash, side | {"call": call}, self.calls),
-            (Crash, side | {"call": call}, self.calls > 1),  # It has the most places to try.
+            (Duplicate, aim | {"after_s": [0, *waits]}, True),
+            (Crash, point, self.calls),
+            (Reorder, {"record": self.records, "by_s": waits}, len(self.records) > 1),
             (ColdStart, {"record": aim["record"]}, True),
-            (ShortBatch, {"size": st.sampled_from(range(1, max(self.largest_batch, 2)))}, True),
-            (
-                SlowCall,
-                side | {"call": call, "seconds": st.sampled_from([None, timeout_s / 2])},
-                True,
-            ),
-            (Throttle, aim | {"times": st.sampled_from([1, 2, 3, 4])}, True),
+            (ShortBatch, {"size": range(1, self.largest_batch)}, self.largest_batch > 1),
+            (SlowCall, point | {"seconds": [None, half_s]}, True),
+            (Throttle, aim | {"times": [1, 2, 3, 4]}, True),
             (QuietQueueWait, {}, True),
         ]
         return [
-            st.fixed_dictionaries(settings).map(lambda drawn, kind=kind: kind(self.name, **drawn))  # type: ignore[misc]
+            _Kind(partial(kind, self.name), settings, 4 if kind is Crash else 1)
             for kind, settings, useful in kinds
             if useful and not why_not(kind, mapping)
         ]
@@ -107,13 +129,30 @@ class Choices:
     def __bool__(self) -> bool:
         return bool(self._targets)
 
-    def strategy(self) -> st.SearchStrategy[tuple[Fault, ...]]:
-        each = [kind for target in self._targets.values() for kind in target.faults()]
-        turns = st.sampled_from(range(1, 100)).map(Interleave)
-        fault = st.sampled_from([*each, *[turns] * len(self._targets)]).flatmap(lambda kind: kind)
-        return st.lists(fault, min_size=1, max_size=MOST_FAULTS).map(self._bearable)
+    def _kinds(self) -> list[_Kind]:
+        turns = _Kind(Interleave, {"seed": range(1, 100)})
+        return [*(kind for target in self._targets.values() for kind in target.kinds()), turns]
 
-    def _bearable(self, drawn: list[Fault]) -> tuple[Fault, ...]:
+    def singles(self) -> Iterator[Faults]:
+        """Lone faults, from each kind in turn. Crashes have the most places to try."""
+        streams = [(kind.alone(), kind.share) for kind in self._kinds()]
+        while turn := [fault for stream, share in streams for fault in islice(stream, share)]:
+            yield from filter(None, (self._bearable([fault]) for fault in turn))
+
+    def combinations(self) -> st.SearchStrategy[Faults]:
+        fault = st.one_of([kind.drawn() for kind in self._kinds()])
+        return st.lists(fault, min_size=2, max_size=MOST_FAULTS).map(self._bearable)
+
+    def plainer(self, faults: Faults) -> Iterator[Faults]:
+        """With one fault fewer, or with one aimed at a single record."""
+        for index in range(len(faults)):
+            yield faults[:index] + faults[index + 1 :]
+        for index, fault in enumerate(faults):
+            if isinstance(fault, OnRecord) and fault.record is None:
+                for number in self._targets[fault.source].records[:_NARROWINGS]:
+                    yield (*faults[:index], replace(fault, record=number), *faults[index + 1 :])
+
+    def _bearable(self, drawn: list[Fault]) -> Faults:
         """Without those that would use up a record's tries, or let a FIFO group overtake itself."""
         kept: list[Fault] = []
         tries: Counter[str] = Counter()

@@ -1,16 +1,21 @@
-"""Look for faults that break a scenario. Hypothesis generates them, and shrinks what it finds."""
+"""Look for faults that break a scenario.
+
+Hypothesis generates combinations and shrinks them. It is helped at both ends. Its examples are
+often near copies of each other, so half of the runs go first to trying lone faults in turn. And it
+can stop shrinking while a fault is still needless, so we end by trying to leave out each one.
+"""
 
 from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from itertools import zip_longest
+from itertools import islice, zip_longest
 
 from esm_constructs.errors import InvalidInput, NotDeterministic, Unsupported
 from esm_constructs.runtime.exploring.counterexample import Counterexample, told
 from esm_constructs.runtime.exploring.trial import Trial
-from esm_constructs.runtime.faults import Fault, as_faults
+from esm_constructs.runtime.faults import as_faults
 from esm_constructs.runtime.runtime import DeliveryWarning
 
 try:
@@ -18,10 +23,9 @@ try:
 except ImportError:
     raise Unsupported("Exploring needs Hypothesis. Install esm-constructs[test].") from None
 
-from esm_constructs.runtime.exploring.choices import Choices
+from esm_constructs.runtime.exploring.choices import Choices, Faults
 
 Attempt = Callable[[Trial], None]
-Faults = tuple[Fault, ...]
 
 
 class _Broken(Exception):
@@ -71,6 +75,17 @@ class _Hunt:
                 "and then call run_until_idle()."
             )
 
+        if not any(map(self._breaks, islice(choices.singles(), runs // 2))):
+            self._combine(choices, runs - self.tried, seed)
+        if not self._failures:
+            return None
+        # Of those with the fewest faults, the last is the one that was shrunk furthest.
+        found = min(reversed(self._failures), key=len)
+        while plainer := next(filter(self._breaks, choices.plainer(found)), None):
+            found = plainer
+        return self._failures[found]
+
+    def _combine(self, choices: Choices, runs: int, seed: int) -> None:
         @hypothesis.seed(seed)
         @hypothesis.settings(
             hypothesis.settings.get_profile("default"),
@@ -82,18 +97,18 @@ class _Hunt:
             suppress_health_check=list(hypothesis.HealthCheck),
             verbosity=hypothesis.Verbosity.quiet,
         )
-        @hypothesis.given(choices.strategy())
+        @hypothesis.given(choices.combinations())
         def holds(faults: Faults) -> None:
             hypothesis.assume(faults not in self._harmless)
-            if faults in self._failures or self._breaks(faults):
+            if self._breaks(faults):
                 raise _Broken
 
-        with suppress(_Broken):
+        with suppress(_Broken, hypothesis.errors.Unsatisfiable):
             holds()
-        # Of those with the fewest faults, the last is the one that was shrunk furthest.
-        return min(reversed(self._failures.values()), key=lambda t: len(t.faults), default=None)
 
     def _breaks(self, faults: Faults) -> bool:
+        if faults in self._failures or faults in self._harmless:
+            return faults in self._failures
         self.tried += 1
         trial = Trial(self._plain.faults + faults).play(self._attempt)
         if trial.error and trial.wiring is None:

@@ -7,6 +7,7 @@ own threads, and code that kept a hook after the run, get the real thing.
 from __future__ import annotations
 
 import io
+import json
 import logging
 import sys
 import threading
@@ -96,13 +97,30 @@ class _Bytes(io.RawIOBase):
 _STDOUT, _STDERR = _Output("stdout"), _Output("stderr")
 
 
-class _LogHandler(logging.Handler):
+def log_level(variables: dict[str, str]) -> int:
+    levels = logging.getLevelNamesMapping() | {"TRACE": logging.DEBUG}
+    return levels.get(variables.get("AWS_LAMBDA_LOG_LEVEL", ""), logging.WARNING)
+
+
+class LogHandler(logging.Handler):
     """The handler that Lambda puts on the root logger."""
 
+    def __init__(self, variables: dict[str, str]) -> None:
+        super().__init__()
+        self._as_json = variables.get("AWS_LAMBDA_LOG_FORMAT") == "JSON"
+
     def emit(self, record: logging.LogRecord) -> None:
-        if call := current_call():
-            prefix = f"[{record.levelname}]\t{call.timestamp}\t{call.invocation.request_id}"
-            call.log(f"{prefix}\t{self.format(record)}\n")
+        if (call := current_call()) is None:
+            return
+        line, request_id = self.format(record), call.invocation.request_id
+        if self.formatter is None and self._as_json:
+            when = {"timestamp": call.timestamp, "level": record.levelname}
+            line = json.dumps(
+                when | {"message": line, "logger": record.name, "requestId": request_id}
+            )
+        elif self.formatter is None:
+            line = f"[{record.levelname}]\t{call.timestamp}\t{request_id}\t{line}"
+        call.log(f"{line}\n")
 
 
 @contextmanager
@@ -122,6 +140,4 @@ def installed() -> Iterator[None]:
         stack.enter_context(replaced(sys, "dont_write_bytecode", True))
         stack.enter_context(_STDOUT.installed())
         stack.enter_context(_STDERR.installed())
-        handlers = [_LogHandler(), *logging.root.handlers]
-        stack.enter_context(replaced(logging.root, "handlers", handlers))
         yield

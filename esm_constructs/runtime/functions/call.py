@@ -258,8 +258,7 @@ class Call:
 def _bad_handler(pool: Pool, error: FunctionError) -> BadHandler:
     assert pool.code is not None
     where = "its inline code" if pool.model.inline_code is not None else str(pool.code.root)
-    how = " (Lambda has the AWS SDK built in, but here it takes `npm install`)" * pool.code.is_node
     return BadHandler(
-        f"{pool.title} cannot load its handler {pool.code.handler} from {where}. {error}. Correct "
-        f"the handler's name or code, or install what it imports{how}."
+        f"{pool.title} cannot load its handler {pool.code.handler} from {where}. {error}. "
+        + pool.code.advice(error, pool.model)
     )

@@ -1,4 +1,4 @@
-"""Virtual time, as a handler sees it: clocks, sleeps, waits, threads and event loops.
+"""Time as a handler sees it: clocks, sleeps, waits, threads, event loops and signals.
 
 Each hook asks which thread called it, so the test runner's own threads get the real thing. The one
 exception is the date, which time-machine moves for the whole process, and only during a run.
@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import queue
 import selectors
+import signal
 import subprocess
 import threading
 import time
@@ -19,6 +20,7 @@ from typing import Any
 
 import time_machine
 
+from esm_constructs.errors import Unsupported
 from esm_constructs.runtime.core.scheduler import EPOCH_MS
 from esm_constructs.runtime.functions.ambient import adopt, current_call, replaced
 from esm_constructs.runtime.functions.crew import Waiter
@@ -28,6 +30,7 @@ _ENDED = "_esm_ended"
 
 _real_sleep = time.sleep
 _real_start, _real_join = threading.Thread.start, threading.Thread.join
+_real_main_thread, _real_signal = threading.main_thread, signal.signal
 _real_select = selectors.DefaultSelector.select
 
 
@@ -85,6 +88,20 @@ def _select(selector: Any, timeout: float | None = None) -> Any:
     return ready
 
 
+def _main_thread() -> threading.Thread:
+    """On Lambda a handler has the main thread, which is where asyncio makes a loop on demand."""
+    call = current_call()
+    return call.environment.strand if call else _real_main_thread()
+
+
+def _on_signal(number: int, action: Any) -> Any:
+    if current_call() is None:
+        return _real_signal(number, action)
+    if number not in (signal.SIGINT, signal.SIGTERM):  # Those two never come during a call.
+        raise Unsupported(f"To get {number!r}, a handler needs a process: use interpreters=.")
+    return signal.SIG_DFL
+
+
 _monotonic = _ticking(time.monotonic, lambda ms: ms / 1000)
 _HOOKS: list[tuple[object, str, object]] = [
     (time, "sleep", _sleep),
@@ -94,6 +111,8 @@ _HOOKS: list[tuple[object, str, object]] = [
     (time, "perf_counter_ns", _ticking(time.perf_counter_ns, lambda ms: ms * 1_000_000)),
     (threading, "_time", _monotonic),
     (threading, "_allocate_lock", _lock_to_wait_on),
+    (threading, "main_thread", _main_thread),
+    (signal, "signal", _on_signal),
     (threading.Thread, "start", _start),
     (threading.Thread, "join", _join),
     (queue, "time", _monotonic),

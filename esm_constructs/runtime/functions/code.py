@@ -25,6 +25,8 @@ Handler = Callable[[Any, Any], Any]
 _ALWAYS_SHARED = frozenset(
     {"boto3", "botocore", "dateutil", "esm_constructs", "jmespath", "s3transfer", "six", "urllib3"}
 )
+# It keeps caches, metrics and the cold-start flag in globals, wherever it is installed.
+_ALWAYS_OWN = frozenset({"aws_lambda_powertools"})
 
 
 @dataclass(frozen=True)
@@ -102,7 +104,37 @@ class Code:
             if entry.suffix == ".py" or (entry.is_dir() and not _has_native_code(entry))
         }
         own = self._module.partition(".")[0]
-        return frozenset((names - sys.stdlib_module_names | {own}) - _ALWAYS_SHARED - {""})
+        return frozenset(
+            (names - sys.stdlib_module_names | {own}) - _ALWAYS_SHARED - {""} | _ALWAYS_OWN
+        )
+
+    def import_path(self, outer: list[str]) -> list[str]:
+        """Without a folder of the test's that would win over one of ours with no `__init__.py`."""
+        return [*map(str, self.search_path), *(each for each in outer if not self._rivals(each))]
+
+    def _rivals(self, folder: str) -> bool:
+        return "-packages" not in folder and any(
+            Path(folder, f"{name}.py").exists() or Path(folder, name, "__init__.py").exists()
+            for name in self._bare_folders
+        )
+
+    @cached_property
+    def _bare_folders(self) -> set[str]:
+        folders = (entry for entry in self.root.iterdir() if entry.name in self.module_names)
+        return {f.name for f in folders if any(f.glob("*.py")) and not (f / "__init__.py").exists()}
+
+    def advice(self, error: FunctionError, function: Function) -> str:
+        """On a handler that cannot be loaded."""
+        if "/opt/" in error.message:
+            return "Layers are not at /opt here. Import from them by name, as Lambda also allows."
+        if self.is_node and (self.root / f"{self.handler.partition('.')[0]}.ts").exists():
+            return "It is TypeScript. Build it, and load the built template."
+        advice = "Correct the handler's name or code, or install what it imports"
+        if self.is_node:
+            advice += " (Lambda has the AWS SDK built in, but here it takes `npm install`)"
+        if len(function.layer_arns) > len(self.layers):
+            advice += ". That includes what is in its layers from outside the template"
+        return f"{advice}."
 
     def load(self) -> Handler:
         """Import the handler. Raises `Failed` with one of Lambda's `Runtime.` errors."""

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from esm_constructs.model.function import Function
+from esm_constructs.model.resource import symbolic
 
 CREDENTIALS = {
     "AWS_ACCESS_KEY_ID": "testing",
@@ -41,12 +42,15 @@ class LambdaContext:
 
 
 def log_group(function: Function) -> str:
-    return f"/aws/lambda/{function.name}"
+    return symbolic(function.get("LoggingConfig", "LogGroup") or f"/aws/lambda/{function.name}")
 
 
 def reserved_variables(function: Function, version: str, log_stream: str) -> dict[str, str]:
     """The variables that Lambda sets, less those that name a folder or change with each call."""
+    level = function.get("LoggingConfig", "ApplicationLogLevel") or "INFO"
+    as_json = {"AWS_LAMBDA_LOG_FORMAT": "JSON", "AWS_LAMBDA_LOG_LEVEL": str(level)}
     return {
+        **(as_json if function.get("LoggingConfig", "LogFormat") == "JSON" else {}),
         **CREDENTIALS,
         "AWS_ACCESS_KEY": CREDENTIALS["AWS_ACCESS_KEY_ID"],
         "AWS_DEFAULT_REGION": function.region,

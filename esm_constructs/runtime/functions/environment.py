@@ -40,9 +40,11 @@ class Environment:
             "LAMBDA_RUNTIME_DIR": sys.prefix,
             "LAMBDA_TASK_ROOT": root,
         }
-        self.workspace = Workspace(variables, outer.path, root)
+        logs = [ambient.LogHandler(variables), *outer.log_handlers]
+        level = ambient.log_level(variables)
+        self.workspace = Workspace(variables, outer.path, root, level, logs)
         if code and code.in_process:
-            self.workspace.path = [*map(str, code.search_path), *outer.path]
+            self.workspace.path = code.import_path(outer.path)
             self.workspace.own_names.update(code.module_names)
         self.crew = Crew()
         self.child: Child | None = None

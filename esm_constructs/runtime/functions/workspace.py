@@ -1,6 +1,6 @@
 """The process-wide state that each execution environment believes is its own.
 
-That is its variables, its import path, its working directory, the root logger's level, the
+That is its variables, its import path, its working directory, the root logger's settings, the
 modules loaded from its own code and the loggers that they made. Libraries from this interpreter's
 site-packages stay shared.
 """
@@ -17,13 +17,16 @@ from itertools import islice
 from types import ModuleType
 from typing import Any
 
+_IMPORT_LOCKS: dict[str, object] = vars(sys.modules["_frozen_importlib"])["_module_locks"]
+
 
 @dataclass(eq=False)
 class Workspace:
     variables: dict[str, str]
     path: list[str]
     directory: str
-    log_level: int = logging.WARNING
+    log_level: int
+    log_handlers: list[logging.Handler]
     own_names: set[str] = field(default_factory=set)
     """Top-level modules of which it has its own copy."""
     modules: dict[str, ModuleType] = field(default_factory=dict)
@@ -31,7 +34,8 @@ class Workspace:
 
     @classmethod
     def of_process(cls) -> Workspace:
-        return cls(dict(os.environ), sys.path[:], os.getcwd(), logging.root.level)  # noqa: PTH109
+        root = logging.root
+        return cls(dict(os.environ), sys.path[:], os.getcwd(), root.level, root.handlers)  # noqa: PTH109
 
 
 class Switchboard:
@@ -47,6 +51,7 @@ class Switchboard:
         old, now = self.active, Workspace.of_process()
         old.variables, old.path = now.variables, now.path
         old.directory, old.log_level = now.directory, now.log_level
+        old.log_handlers, logging.root.handlers = now.log_handlers, new.log_handlers
         old.modules = _take_modules(old.own_names)
         loggers = logging.root.manager.loggerDict
         if old is not self.outer and len(loggers) > self._shared_loggers:
@@ -77,4 +82,6 @@ def _take_modules(top_level: Iterable[str]) -> dict[str, ModuleType]:
     if packages := tuple(f"{n}." for n, module in taken.items() if "__path__" in vars(module)):
         below = [name for name in list(sys.modules) if name.startswith(packages)]
         taken.update((name, sys.modules.pop(name)) for name in below)
+    for name in taken:  # A handler may be parked in an import. Its lock must stop no other copy.
+        _IMPORT_LOCKS.pop(name, None)
     return taken

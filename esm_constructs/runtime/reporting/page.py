@@ -83,7 +83,9 @@ def _data(wiring: Wiring) -> dict[str, Any]:
             "fault": call in struck,
         }
         return {
-            "opened": call._batch.opened_ms if call.records else call._started_ms,
+            "opened": call._started_ms
+            if call._batch.why or not call.records
+            else call._batch.opened_ms,
             "start": call._started_ms,
             "end": trace.now_ms if call._ended_ms is None else call._ended_ms,
             "outcome": call.outcome or "running",

@@ -78,8 +78,12 @@ class Database(Log):
     def update(self, collection: str, old: Document, update: Document) -> Change | None:
         if strange := sorted(update.keys() - {"$set", "$unset", "$inc"}):
             raise Unsupported(f"Updates here take $set, $unset and $inc, and not {strange[0]}.")
-        sums = {path: (_at(old, path) or 0) + by for path, by in update.get("$inc", {}).items()}
-        stated = (update.get("$set", {}) | sums).items()
+        try:
+            sums = {path: (_at(old, path) or 0) + by for path, by in update.get("$inc", {}).items()}
+            stated = (update.get("$set", {}) | sums).items()
+        except (AttributeError, TypeError):
+            why = "Each operator takes a dict of fields, and $inc adds numbers to numbers."
+            raise ServiceError("TypeMismatch", why) from None
         changed = {path: value for path, value in stated if _at(old, path, ...) != value}
         removed = [path for path in update.get("$unset", ()) if _at(old, path, ...) is not ...]
         new = copy.deepcopy(old)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import hashlib
 from base64 import b64decode
-from decimal import Decimal
+from decimal import Context, Decimal
 from typing import Any
 
 from esm_constructs.model import limits
@@ -20,6 +20,7 @@ from esm_constructs.runtime.sources.payloads import compact, json_bytes, raw
 Item = dict[str, Any]
 
 _FIRST_SEQUENCE = 10**25
+_DIGITS = Context(prec=38)
 _BY_TTL = {"type": "Service", "principalId": "dynamodb.amazonaws.com"}
 
 
@@ -47,7 +48,11 @@ class TableStream(Log):
             return
         [shard] = self.shards
         every = {"Keys": keys, "NewImage": new, "OldImage": old}
-        images = {name: image for name in VIEWS[self._view] if (image := every[name])}
+        images = {
+            name: _trimmed({"M": image})["M"]
+            for name in VIEWS[self._view]
+            if (image := every[name])
+        }
         change = Change()
         change.id, change.key = str(_FIRST_SEQUENCE + len(shard.entries) + 1), compact(keys)
         change.body = {
@@ -79,6 +84,21 @@ class TableStream(Log):
 
     def render(self, deliveries: list[Delivery]) -> dict[str, Any]:
         return {"Records": [copy.deepcopy(change.body) for change, _ in deliveries]}
+
+
+def _trimmed(value: Item) -> Item:
+    """DynamoDB keeps no trailing zero of a number, and moto does."""
+    [(tag, inner)] = value.items()
+    match tag:
+        case "M":
+            return {tag: {name: _trimmed(item) for name, item in inner.items()}}
+        case "L":
+            return {tag: [_trimmed(item) for item in inner]}
+        case "NS":
+            return {tag: [_trimmed({"N": item})["N"] for item in inner]}
+        case "N":
+            return {tag: format(Decimal(inner).normalize(_DIGITS), "f")}
+    return value
 
 
 def _canonical(value: Item) -> object:

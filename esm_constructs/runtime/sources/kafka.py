@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from collections.abc import Mapping as MappingOf
 from typing import Any, cast
 
-from esm_constructs.errors import ServiceError
+from esm_constructs.errors import InvalidInput, ServiceError
 from esm_constructs.model import limits
 from esm_constructs.model.filters import Payload
 from esm_constructs.model.mapping import Mapping
@@ -64,7 +64,10 @@ class Topic(Log):
         record.id, record.partition = f"{shard.id}:{len(shard.entries)}", partition
         record.body, record.key = value, key
         pairs = headers.items() if isinstance(headers, MappingOf) else headers
-        record.headers = [(str(name), raw(body_of(item))) for name, item in pairs]
+        try:
+            record.headers = [(str(name), raw(body_of(item))) for name, item in pairs]
+        except (TypeError, ValueError):
+            raise InvalidInput(f"The headers are {headers!r:.60}. Give a dict.") from None
         self.append(shard, record)
         return record
 

@@ -82,3 +82,10 @@ def test_an_item_expires_when_its_time_passes_but_keeps_no_run_going(start):
     [removal] = runtime.invocations[-1].event["Records"]
     assert (removal["eventName"], runtime.invocations[-1].started_s) == ("REMOVE", 101)
     assert removal["userIdentity"] == {"type": "Service", "principalId": "dynamodb.amazonaws.com"}
+
+
+def test_a_number_loses_its_trailing_zeros(start):
+    runtime = start("dynamodb")
+    runtime.table("Source").put_item(Item={"id": "a", "n": [Decimal("0.0"), Decimal("100.50")]})
+    image = runtime.records[0].body["dynamodb"]["NewImage"]
+    assert image["n"] == {"L": [{"N": "0"}, {"N": "100.5"}]}

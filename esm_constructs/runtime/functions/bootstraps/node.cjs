@@ -98,8 +98,13 @@ function call(handler, { event, context, remaining_ms, trace }) {
   process.env._X_AMZN_TRACE_ID = trace;
   const deadline = Date.now() + remaining_ms;
   return new Promise((resolve, reject) => {
-    const callback = (error, result) => (error ? reject(error) : resolve(result));
-    const returned = handler(event, {
+    const done = (error, result) => (error ? reject(error) : resolve(result));
+    let finish = () => resolve(null);
+    const callback = (error, result) => {
+      finish = () => done(error, result);
+      if (!own.callbackWaitsForEmptyEventLoop) finish();
+    };
+    const own = {
       functionName: context.function_name,
       functionVersion: context.function_version,
       invokedFunctionArn: context.invoked_function_arn,
@@ -109,14 +114,15 @@ function call(handler, { event, context, remaining_ms, trace }) {
       logStreamName: context.log_stream_name,
       callbackWaitsForEmptyEventLoop: true,
       getRemainingTimeInMillis: () => deadline - Date.now(),
-      done: callback,
+      done,
       succeed: resolve,
       fail: reject,
-    }, callback);
+    };
+    const returned = handler(event, own, callback);
     if (typeof returned?.then === "function") return returned.then(resolve, reject);
-    // With no promise, a call also ends when it has nothing left to do.
+    // With no promise, a call ends when it has nothing left to do.
     channel.unref();
-    process.once("beforeExit", () => resolve(null));
+    process.once("beforeExit", () => finish());
   }).finally(() => {
     process.removeAllListeners("beforeExit");
     channel.ref();

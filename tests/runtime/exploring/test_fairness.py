@@ -1,0 +1,129 @@
+"""An exploration must raise no false alarm, and must say when it cannot be trusted."""
+
+import itertools
+import pickle
+import time
+
+import pytest
+
+from esm_constructs.runtime import (
+    Counterexample,
+    DeliveryWarning,
+    InvalidInput,
+    NeverIdle,
+    NotDeterministic,
+    UnknownName,
+    explore,
+)
+from tests.harness import FIFO, sqs_template, succeed, window
+from tests.rules.harness import SOURCES
+from tests.runtime.harness import label, on, put
+
+
+def all_processed(kind, runtime):
+    records = put(runtime, kind, *"1234")
+    runtime.run_until_idle()
+    assert {record.fate for record in records} == {"processed"}
+
+
+def one_processed(runtime):
+    record = runtime.queue("Queue").send("x")
+    runtime.run_until_idle()
+    assert record.fate == "processed"
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("kind", SOURCES)
+def test_every_record_gets_through_and_ordered_sources_stay_in_order(kind):
+    def scenario(runtime):
+        all_processed(kind, runtime)
+        ended = sorted(runtime.invocations, key=lambda call: call.ended_s)
+        firsts = dict.fromkeys(label(record) for call in ended for record in call.records)
+        assert kind in ("sqs", "activemq") or "".join(firsts) == "1234"
+
+    explore(on(kind, {"BatchSize": 2}), scenario, runs=60, handlers={"Fn": succeed})
+
+
+def test_a_fifo_group_never_overlaps_itself():
+    def scenario(runtime):
+        for body in "123":
+            runtime.queue("Queue").send(body, group_id="g")
+        runtime.run_until_idle()
+        assert all(a.ended_s <= b.started_s for a, b in itertools.pairwise(runtime.invocations))
+
+    tight = sqs_template(FIFO | {"VisibilityTimeout": 4}, BatchSize=1)
+    explore(tight, scenario, runs=100, durations={"Fn": 2})
+
+
+@pytest.mark.parametrize("receives", [1, 2])
+def test_faults_do_not_use_up_the_receives(receives):
+    explore(sqs_template(max_receives=receives, **window(5)), one_processed, runs=80)
+
+
+def test_nor_does_a_lock_that_outlasts_them():
+    def scenario(runtime):
+        locks.clear()
+        one_processed(runtime)
+
+    def handler(event, context):
+        assert locks.get("until", 0) <= time.time(), "Someone else has it"
+        locks["until"] = time.time() + 100
+        time.sleep(1)
+
+    locks = {}
+    explore(sqs_template(max_receives=2), scenario, runs=40, handlers={"Fn": handler})
+
+
+@pytest.mark.parametrize(("receives", "cause"), [(3, AssertionError), (None, NeverIdle)])
+def test_but_a_handler_that_chokes_on_a_repeat_is_caught(receives, cause):
+    def handler(event, context):
+        assert event["Records"][0]["attributes"]["ApproximateReceiveCount"] == "1"
+
+    with pytest.raises(Counterexample, match="acknowledgement was lost") as caught:
+        explore(sqs_template(max_receives=receives), one_processed, handlers={"Fn": handler})
+    assert type(caught.value.__cause__) is cause
+    assert pickle.loads(pickle.dumps(caught.value)).faults == caught.value.faults
+
+
+def test_a_scenario_that_looks_too_soon_is_warned_and_not_failed():
+    def scenario(runtime):
+        record = runtime.queue("Queue").send("x")
+        runtime.run_for(0)
+        assert record.fate == "processed"
+
+    with pytest.warns(DeliveryWarning, match="before the faults were over"):
+        explore(sqs_template(), scenario, runs=40)
+
+
+def test_a_bug_that_takes_two_faults_is_found():
+    def scenario(runtime):
+        one_processed(runtime)
+        assert sum(call.outcome == "success" for call in runtime.invocations) < 3
+
+    for seed in range(3):
+        with pytest.raises(Counterexample) as caught:
+            explore(sqs_template(), scenario, seed=seed)
+        assert len(caught.value.faults) == 2
+
+
+def test_state_that_outlives_a_run_is_reported():
+    sends = itertools.count(1)
+
+    def scenario(runtime):
+        for _ in range(next(sends)):
+            one_processed(runtime)
+
+    with pytest.raises(NotDeterministic, match=r"In one run, it passed.*Fn got Queue #2"):
+        explore(sqs_template(), scenario)
+
+
+def test_a_plain_failure_and_bad_input():
+    with pytest.raises(Counterexample, match="fails in a plain run") as caught:
+        explore(sqs_template(Enabled=False), one_processed)
+    assert caught.value.faults == ()
+    with pytest.raises(UnknownName):
+        explore(sqs_template(), lambda runtime: runtime.queue("Absent"))
+    with pytest.raises(InvalidInput, match="nothing to explore"):
+        explore(sqs_template(), lambda runtime: None)
+    with pytest.raises(InvalidInput, match="1 or more"):
+        explore(sqs_template(), one_processed, runs=0)

@@ -1,0 +1,91 @@
+"""What a handler takes for granted on Lambda, where it has a process to itself."""
+
+import logging
+
+import pytest
+
+from esm_constructs.runtime import BadHandler, TemplateError
+from tests.harness import resource, sqs_template, write
+from tests.runtime.aws.test_world import app, once
+from tests.runtime.harness import table
+
+
+def test_it_has_an_event_loop_and_may_ask_for_sigterm(load):
+    code = """
+        import asyncio, contextlib, signal
+        signal.signal(signal.SIGTERM, print)
+        def handler(event, context):
+            with contextlib.closing(asyncio.get_event_loop()) as loop:
+                return loop.run_until_complete(asyncio.sleep(0, "ran"))
+    """
+    assert once(load(app(code))) == "ran"
+
+
+def test_powertools_caches_nothing_from_one_runtime_to_the_next(load):
+    code = """
+        from aws_lambda_powertools.utilities import parameters
+        def handler(event, context): return parameters.get_parameter("/p")
+    """
+    for value in "AB":
+        setting = resource("AWS::SSM::Parameter", Name="/p", Type="String", Value=value)
+        assert once(load(app(code, Setting=setting))) == value
+
+
+def test_log_handlers_stay_with_the_environment_that_added_them(load):
+    code = """
+        import logging
+        logging.root.handlers = [logging.StreamHandler()]
+        logging.getLogger("own").addHandler(logging.StreamHandler())
+        def handler(event, context): logging.getLogger("own").warning("hi")
+    """
+    before = logging.root.handlers[:]
+    for runtime in (load(app(code)), load(app(code))):
+        once(runtime), once(runtime)
+        assert [call.logs for call in runtime.invocations] == ["hi\nhi\n"] * 2
+    assert logging.root.handlers == before
+
+
+def test_the_logging_config_sets_the_format_and_the_level(load):
+    code = "import logging\ndef handler(event, context): logging.info('hi')"
+    runtime = load(sqs_template(fn={"code": code, "LoggingConfig": {"LogFormat": "JSON"}}))
+    once(runtime)
+    assert '"level": "INFO", "message": "hi"' in runtime.invocations[0].logs
+
+
+def test_its_own_folder_wins_over_the_projects_module(load, tmp_path, monkeypatch):
+    write(tmp_path / "app.py", "raise SystemExit")
+    write(tmp_path / "src/app/main.py", "def handler(event, context): return 1")
+    monkeypatch.syspath_prepend(tmp_path)
+    built = sqs_template(fn={"Code": "src", "Handler": "app/main.handler"})
+    assert once(load(write(tmp_path / "t.json", built))) == 1
+
+
+def test_a_node_callback_waits_for_pending_work(load):
+    code = (
+        "exports.handler = (e, c, done) => { setTimeout(console.log, 9, 'late'); done(null, 1); }"
+    )
+    runtime = load(sqs_template(fn={"code": code, "Runtime": "nodejs22.x"}))
+    assert (once(runtime), runtime.invocations[0].logs) == (1, "late\n")
+
+
+def test_unbuilt_typescript_is_named(load, tmp_path):
+    write(tmp_path / "src/index.ts", "export const handler = () => {};")
+    built = sqs_template(fn={"Code": "src", "Runtime": "nodejs22.x"})
+    with pytest.raises(BadHandler, match="It is TypeScript"):
+        once(load(write(tmp_path / "t.json", built)))
+
+
+def test_a_table_that_cannot_be_created_stops_the_run(load):
+    code = "import boto3\ndef handler(event, context): boto3.client('dynamodb').list_tables()"
+    runtime = load(app(code, Table=table(GlobalSecondaryIndexes=[{"IndexName": "g"}])))
+    for use in (lambda: once(runtime), runtime.table("Table").scan):
+        with pytest.raises(TemplateError, match="Table cannot be created"):
+            use()
+
+
+def test_two_environments_can_wait_inside_the_same_import(load):
+    code = "import time\ntime.sleep(1)\ndef handler(event, context): pass"
+    runtime = load(sqs_template(fn={"code": code}, BatchSize=1))
+    records = [runtime.queue("Queue").send(body) for body in "ab"]
+    runtime.run_until_idle()
+    assert [record.settled_s for record in records] == [1, 1]
