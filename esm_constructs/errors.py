@@ -61,6 +61,10 @@ class NeverIdle(EsmError):
     """A run would go on for ever: nothing ends these retries."""
 
 
+class ConnectionFailed(EsmError):
+    """An endpoint, a broker or a port cannot be used. The message holds no secret."""
+
+
 class NotDeterministic(EsmError):
     """A scenario went two ways from the same start, so what it finds could not be replayed."""
 

@@ -110,8 +110,7 @@ def _rules(command: ArgumentParser) -> None:
     _format(command, "json", "markdown")
 
 
-def _run(command: ArgumentParser) -> None:
-    """Send records through an app's mappings on a virtual clock, and show what happens."""
+def _app(command: ArgumentParser) -> None:
     command.add_argument(
         "app",
         nargs="?",
@@ -120,6 +119,13 @@ def _run(command: ArgumentParser) -> None:
         metavar="APP",
         help="a CDK app's folder, a cloud assembly or a template (default: this folder)",
     )
+    _parameters(command)
+    _pairs(command, "--interpreter", "FUNCTION=PROGRAM", "run it in a child process of this")
+
+
+def _run(command: ArgumentParser) -> None:
+    """Send records through an app's mappings on a virtual clock, and show what happens."""
+    _app(command)
     _pairs(
         command,
         "--send",
@@ -145,7 +151,6 @@ def _run(command: ArgumentParser) -> None:
         "deduplicates by content; otherwise no message is a duplicate)",
     )
     _pairs(command, "--duration", "FUNCTION=SECONDS", "virtual time that each call takes")
-    _pairs(command, "--interpreter", "FUNCTION=PROGRAM", "run it in a child process of this")
     command.add_argument(
         "--for",
         dest="seconds",
@@ -153,10 +158,49 @@ def _run(command: ArgumentParser) -> None:
         metavar="SECONDS",
         help="run this long (default: until nothing is left to do)",
     )
-    _parameters(command)
     command.add_argument("--seed", type=int, help="decides ids and interleavings")
     command.add_argument("--logs", action="store_true", help="show what the handlers print")
     _format(command, "json")
 
 
-_COMMANDS = {"check": _check, "diff": _diff, "filter": _filter, "rules": _rules, "run": _run}
+def _serve(command: ArgumentParser) -> None:
+    """Run an app's mappings on the wall clock, until Ctrl-C."""
+    _app(command)
+    add = command.add_argument
+    add("--port", type=int, default=0, help="where to serve, on 127.0.0.1 (default: any free one)")
+    add(
+        "--endpoint-url",
+        action="append",
+        default=[],
+        metavar="[SERVICE=]URL",
+        help="use this endpoint for every AWS service, or for one; repeatable (default: embedded)",
+    )
+    add(
+        "--broker",
+        action="append",
+        default=[],
+        metavar="URL",
+        help="a kafka://, amqp://, stomp:// or mongodb:// broker; repeatable (default: embedded)",
+    )
+    add("--create", action="store_true", help="make the queues, streams and tables that they lack")
+    _pairs(command, "--name", "SOURCE=NAME", "what a source is called at the endpoint")
+    add("--allow-remote", action="store_true", help="consume messages on other machines too")
+    add(
+        "--checkpoints",
+        type=Path,
+        default=Path(".esm/checkpoints"),
+        metavar="FOLDER",
+        help="where positions in real streams are kept (default: .esm/checkpoints)",
+    )
+    add("--processes", type=int, default=10, metavar="N", help="most for a function (default: 10)")
+    add("-q", "--quiet", action="store_true", help="log only the batches that fail")
+
+
+_COMMANDS = {
+    "check": _check,
+    "diff": _diff,
+    "filter": _filter,
+    "rules": _rules,
+    "run": _run,
+    "serve": _serve,
+}

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from esm_constructs.cli import progress
 from esm_constructs.cli.samples import read_samples
 from esm_constructs.cli.scenario import Scenario, read_scenario
-from esm_constructs.cli.sending import Flow, Sender
+from esm_constructs.cli.sending import NUMBER, Flow, Sender
 from esm_constructs.cli.terminal import FAULTS_FOUND, OK, complain
 from esm_constructs.errors import InvalidInput, NeverIdle
 from esm_constructs.runtime import DeliveryWarning, Runtime
@@ -47,6 +47,11 @@ def main(options: Namespace) -> int:
         runtime.report(options.report)
     for fault in wiring.scripting.unused():
         complain(f"{fault} never struck: the run had no such record, attempt or call.", "warning")
+    if sender.duplicates:
+        how = f"To send them, vary each body, as {NUMBER} does in a scenario"
+        complain(
+            f"FIFO queues dropped {count(len(sender.duplicates), 'duplicate')}. {how}.", "note"
+        )
     if unsent := sender.total - sender.sent:
         complain(f"The run ended with {count(unsent, 'record')} yet to be sent.", "warning")
     if endless:
@@ -102,8 +107,6 @@ def _as_text(runtime: Runtime, sender: Sender, options: Namespace) -> Iterator[s
         for where, original in sender.duplicates[: timeline.MAX_ROWS]:
             yield one_line(f"{where} repeats {label(original)}, so the queue dropped it.")
         yield ""
-    elif sender.duplicates:
-        yield from (f"FIFO queues dropped {count(len(sender.duplicates), 'duplicate')}.", "")
     if is_long or options.scenario:
         yield from summary.as_text(runtime._wiring)
     for warning in timeline.warnings(trace):

@@ -12,16 +12,10 @@ if TYPE_CHECKING:
     from esm_constructs.runtime.blueprint import Shelf
     from esm_constructs.runtime.exploring.trial import Trial
 
-_OPTIONS = (
-    "source",
-    "handlers",
-    "durations",
-    "interpreters",
-    "parameters",
-    "faults",
-    "seed",
-    "explore",
-)
+_EITHER = "source handlers interpreters parameters history"
+_VIRTUAL = "durations faults seed explore"
+_LIVE = "live endpoint_url brokers create names allow_remote checkpoints port processes"
+_OPTIONS = f"{_EITHER} {_VIRTUAL} {_LIVE}".split()
 
 TRIAL: pytest.StashKey[Trial] = pytest.StashKey()
 """The run that an exploration wants next."""
@@ -62,14 +56,18 @@ def esm(request: pytest.FixtureRequest, _esm_shelf: Shelf) -> Iterator[Runtime]:
     if stray := sorted(options.keys() - set(_OPTIONS)):
         message = f"The esm marker has no option {stray[0]!r}. It has: {', '.join(_OPTIONS)}."
         pytest.fail(message, pytrace=False)
-    if options.pop("explore", None) is not None:
+    if is_live := options.pop("live", False):
+        from esm_constructs.runtime import LiveRuntime
+    elif stray := sorted(options.keys() & set(_LIVE.split())):
+        pytest.fail(f"The esm marker's {stray[0]} needs live=True.", pytrace=False)
+    elif options.pop("explore", None) is not None:
         options.pop("seed", None)  # It is the exploration's.
     if trial := stash.get(TRIAL, None):
         options["faults"] = trial.faults
     source = _source(request, options.pop("source", None))
     try:
         blueprint = _esm_shelf.blueprint(source, options.pop("parameters", None))
-        runtime = Runtime.load(blueprint, **options)
+        runtime = (LiveRuntime if is_live else Runtime).load(blueprint, **options)
     except EsmError as error:
         raise pytest.fail.Exception(f"{type(error).__name__}: {error}", pytrace=False) from None
     with runtime:
@@ -104,7 +102,8 @@ def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, Any, Any]:
     if report.failed and report.when == "call" and (runtime := item.stash.get(_RUNTIME, None)):
         from esm_constructs.runtime.reporting.timeline import highlights
 
-        report.sections.append(("esm timeline", "\n".join(highlights(runtime._wiring.trace))))
+        with runtime._wiring.world.lock:
+            report.sections.append(("esm timeline", "\n".join(highlights(runtime._wiring.trace))))
     return report
 
 

@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 import pytest
 
-from esm_constructs.errors import EsmError, InvalidInput
+from esm_constructs.errors import InvalidInput
 from esm_constructs.pytest_plugin import TRIAL, VERDICT
 from esm_constructs.runtime import Counterexample, DeliveryWarning
 from esm_constructs.runtime.exploring.trial import Trial
@@ -37,11 +37,16 @@ def explore(item: pytest.Item, options: dict[str, Any]) -> None:
     try:
         from esm_constructs.runtime.exploring.search import search
 
+        if "subtests" in getattr(item, "fixturenames", ()) or hasattr(item, "_testcase"):
+            raise InvalidInput(
+                "A unittest.TestCase, or a test with subtests, keeps its failures to itself and so "
+                "cannot be explored. Call explore() inside it."
+            )
         settings = options.get("faults", ()), options["explore"], options.get("seed", 0)
         with suppress(_NotRun):
             if found := search(attempt, *settings):
                 item.stash[VERDICT], item.stash[TRIAL] = found, Trial(found.faults)
-    except (EsmError, DeliveryWarning) as error:
+    except Exception as error:  # From this hook, it would end the whole session.
         item.stash[VERDICT] = error
 
 
@@ -72,10 +77,9 @@ def _phase(item: pytest.Item, when: Literal["setup", "call"], run: Any) -> None:
 def announcing(verdict: Exception) -> Iterator[None]:
     """Around the run that pytest reports."""
     __tracebackhide__ = True
-    if not isinstance(verdict, Counterexample):
-        yield
-        raise pytest.fail.Exception(f"{type(verdict).__name__}: {verdict}", pytrace=False)
-    story = verdict._tell("put these faults in the marker, in place of explore and seed")
+    story = f"{type(verdict).__name__}: {verdict}"
+    if isinstance(verdict, Counterexample):
+        story = verdict._tell("put these faults in the marker, in place of explore and seed")
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", DeliveryWarning)
@@ -83,4 +87,4 @@ def announcing(verdict: Exception) -> Iterator[None]:
     except BaseException as error:
         error.add_note(f"\n{story}")
         raise
-    raise pytest.fail.Exception(f"{story}\n\nReplayed, it passed.", pytrace=False)
+    raise pytest.fail.Exception(story, pytrace=False)

@@ -8,8 +8,11 @@
 Importing this never imports `aws_cdk`, so it needs no Node.
 """
 
+from typing import TYPE_CHECKING, Any
+
 from esm_constructs.errors import (
     BadHandler,
+    ConnectionFailed,
     EsmError,
     InvalidInput,
     InvalidMapping,
@@ -39,12 +42,16 @@ from esm_constructs.runtime.faults import (
 from esm_constructs.runtime.handles import BrokerQueue, Collection, KafkaTopic, Queue, Stream
 from esm_constructs.runtime.runtime import DeliveryWarning, Runtime
 
+if TYPE_CHECKING:
+    from esm_constructs.runtime.live.runtime import LiveRuntime
+
 __all__ = [
     "AwsCall",
     "BadHandler",
     "BrokerQueue",
     "ColdStart",
     "Collection",
+    "ConnectionFailed",
     "Counterexample",
     "Crash",
     "DeliveryWarning",
@@ -57,6 +64,7 @@ __all__ = [
     "InvalidMapping",
     "Invocation",
     "KafkaTopic",
+    "LiveRuntime",
     "LostAck",
     "NeverIdle",
     "NotDeterministic",
@@ -75,3 +83,11 @@ __all__ = [
     "Unsupported",
     "explore",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    if name != "LiveRuntime":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from esm_constructs.runtime.live.runtime import LiveRuntime  # Few tests need its server.
+
+    return LiveRuntime

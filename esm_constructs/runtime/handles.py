@@ -77,7 +77,7 @@ class Stream:
     @property
     def shards(self) -> list[str]:
         """The ids of those that are open, in the order of their hash keys."""
-        return [shard.id for shard in self._stream.open]
+        return [shard.id for shard in self._stream.open_shards]
 
     def put(
         self, data: object, *, partition_key: str, explicit_hash_key: str | None = None
@@ -101,12 +101,12 @@ class KafkaTopic:
 
     @property
     def partitions(self) -> int:
-        return len(self._topic.shards)
+        return self._topic.partitions
 
     @property
     def records(self) -> list[Record]:
         """All that it holds, by partition and offset."""
-        return [record for shard in self._topic.shards for record in shard.entries]
+        return self._topic.records()
 
     def add_partitions(self, count: int) -> None:
         if type(count) is not int or not 0 < count <= 10_000:
@@ -135,7 +135,7 @@ class BrokerQueue:
     @property
     def messages(self) -> list[Record]:
         """Every message not yet acknowledged, oldest first."""
-        return list(self._queue.messages.values())
+        return self._queue.unsettled()
 
     def publish(
         self, data: object, *, headers: Mapping[str, Any] | None = None, **properties: Any

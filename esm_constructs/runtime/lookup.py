@@ -39,7 +39,9 @@ def mapping(wiring: Wiring, name: str) -> Running:
 def by_title(wiring: Wiring, name: str, sources: Iterable[T], kind: str) -> T:
     """A topic, a broker's queue or a database: by its own name, or that of a mapping on it."""
     titled = [(getattr(source, "title", ""), source) for source in sources]
-    readers = [m for m in wiring.mappings.by_uuid.values() if any(m.source is s for _, s in titled)]
+    readers = [
+        m for m in wiring.mappings.by_uuid.values() if any(m.embedded is s for _, s in titled)
+    ]
     found = [source for title, source in titled if title == name]
     if len(found) == 1:
         return found[0]
@@ -48,7 +50,7 @@ def by_title(wiring: Wiring, name: str, sources: Iterable[T], kind: str) -> T:
         raise UnknownName(f"{name!r} names {len(found)} {kind}s. Use a mapping's name: {names}.")
     try:
         models = {each.model: each for each in readers}
-        source: T = models[pick(name, models, "mapping")].source
+        source: T = models[pick(name, models, "mapping")].embedded
     except UnknownName:
         every = sorted({title for title, _ in titled})
         listing = (

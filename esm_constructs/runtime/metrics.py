@@ -23,6 +23,8 @@ _PUBLISHED_FOR = {
     "IteratorAge": Source.STREAMS | Source.DOCUMENTDB,
     "OversizedRecordCount": Source.DOCUMENTDB,
     "Throttles": Source.ANY,
+    "Invocations": Source.ANY,
+    "Errors": Source.ANY,
 }
 
 
@@ -32,8 +34,6 @@ def metrics_of(running: Running, trace: Trace) -> dict[str, int]:
         name: running.counts[name] for name, kinds in _PUBLISHED_FOR.items() if source & kinds
     }
     calls = [call for call in trace.invocations if call._route.counts is running.counts]
-    totals["Invocations"] = len(calls)
-    totals["Errors"] = sum(call.error is not None for call in calls)
     totals["ConcurrentExecutions"] = peak_concurrency(calls)
     if source & Source.KAFKA and isinstance(poller, LogPoller):
         shards = poller.log.shards

@@ -18,6 +18,7 @@ from esm_constructs.runtime.aws.service import Caller
 from esm_constructs.runtime.blueprint import blueprint_of
 from esm_constructs.runtime.core.invocation import Invocation
 from esm_constructs.runtime.core.record import Record
+from esm_constructs.runtime.core.trace import Notice
 from esm_constructs.runtime.faults import Fault, as_faults
 from esm_constructs.runtime.functions.code import Handler
 from esm_constructs.runtime.handles import BrokerQueue, Collection, KafkaTopic, Queue, Stream
@@ -39,8 +40,9 @@ class Runtime:
     def __init__(self, wiring: Wiring, cleanup: ExitStack) -> None:
         self._wiring, self._cleanup = wiring, cleanup
         self._clients: dict[str, Any] = {}
-        self._noticed = 0
-        self._warned: set[tuple[str, str]] = set()
+        self._first_notices: dict[tuple[str, str], str] = {}
+        self._warned = 0
+        wiring.trace.on_notice = self._notice
         self._stopped_by: str | None = None
         self._after_run: Callable[[bool], None] = lambda bounded: None
         cleanup.callback(hook.attach(wiring.world))
@@ -58,6 +60,7 @@ class Runtime:
         parameters: Mapping[str, Any] | None = None,
         faults: Iterable[Fault | Mapping[str, Any]] = (),
         seed: int = 0,
+        history: int | None = None,
     ) -> Self:
         """Check a template, and start its mappings at time 0.
 
@@ -72,6 +75,7 @@ class Runtime:
             faults: What AWS may do besides the plain behaviour.
             seed: Decides ids, and which handler goes first when several could. With 0, each runs
                 until it sleeps or ends; with any other, they also take turns at AWS calls.
+            history: Keep only this many of the latest records, and of the latest invocations.
 
         Raises:
             InvalidMapping: AWS would refuse the template.
@@ -81,7 +85,9 @@ class Runtime:
         with ExitStack() as cleanup:
             blueprint = blueprint_of(source, parameters, cleanup)
             scripted = as_faults(faults)
-            options = Options(handlers or {}, durations or {}, interpreters or {}, scripted, seed)
+            options = Options(
+                handlers or {}, durations or {}, interpreters or {}, scripted, seed, history
+            )
             wiring = Wiring(blueprint, options)
             for reason in wiring.not_run:
                 warnings.warn(reason, DeliveryWarning, stacklevel=2)
@@ -104,11 +110,11 @@ class Runtime:
 
     def queue(self, name: str) -> Queue:
         """By logical id, construct path or its unique ending, or physical name."""
-        return Queue(self._wiring.queue(name))
+        return Queue(self._way_to(self._wiring.queue(name)))
 
     def stream(self, name: str) -> Stream:
         """A Kinesis stream, named as a queue is."""
-        return Stream(lookup.stream(self._wiring, name))
+        return Stream(self._way_to(lookup.stream(self._wiring, name)))
 
     def table(self, name: str) -> Any:
         """A DynamoDB table, named as a queue is, as boto3's `Table`."""
@@ -118,17 +124,24 @@ class Runtime:
     def kafka_topic(self, name: str) -> KafkaTopic:
         """By its own name, or that of a mapping on it."""
         topics = self._wiring.sources.topics.values()
-        return KafkaTopic(lookup.by_title(self._wiring, name, topics, "topic"))
+        return KafkaTopic(self._way_to(lookup.by_title(self._wiring, name, topics, "topic")))
 
     def broker_queue(self, name: str) -> BrokerQueue:
         """A queue of ActiveMQ or RabbitMQ, by its own name, or that of a mapping on it."""
         queues = self._wiring.sources.broker_queues.values()
-        return BrokerQueue(lookup.by_title(self._wiring, name, queues, "broker queue"))
+        return BrokerQueue(
+            self._way_to(lookup.by_title(self._wiring, name, queues, "broker queue"))
+        )
 
     def collection(self, database: str, name: str) -> Collection:
         """A DocumentDB collection. `database` may also be the name of a mapping on it."""
         databases = self._wiring.sources.databases.values()
-        return Collection(lookup.by_title(self._wiring, database, databases, "database"), name)
+        return Collection(
+            self._way_to(lookup.by_title(self._wiring, database, databases, "database")), name
+        )
+
+    def _way_to(self, source: Any) -> Any:
+        return source
 
     def metrics(self, mapping: str) -> dict[str, int]:
         """A mapping's metrics so far, under CloudWatch's names, whatever its `MetricsConfig`.
@@ -156,7 +169,7 @@ class Runtime:
     @property
     def now_s(self) -> float:
         """Virtual seconds since the load. Time moves only in `run_for` and `run_until_idle`."""
-        return self._wiring.scheduler.now_ms / 1000
+        return self._wiring.trace.elapsed_ms() / 1000
 
     @property
     def invocations(self) -> list[Invocation]:
@@ -199,8 +212,15 @@ class Runtime:
             raise
         finally:
             self._after_run(until_ms is not None)
-            notices, self._noticed = trace.notices[self._noticed :], len(trace.notices)
-            for _, mapping, kind, text in notices:
-                if kind != "throttled" and (mapping, kind) not in self._warned:
-                    self._warned.add((mapping, kind))
-                    warnings.warn(f"{mapping}: {text}", DeliveryWarning, stacklevel=3)
+            self._warn()
+
+    def _notice(self, notice: Notice) -> None:
+        if notice.kind != "throttled":
+            self._first_notices.setdefault(notice[1:3], f"{notice.mapping}: {notice.text}")
+
+    def _warn(self) -> None:
+        """Once for each mapping and kind of notice, at the line of the caller's caller."""
+        fresh = list(self._first_notices.values())[self._warned :]
+        self._warned += len(fresh)
+        for text in fresh:
+            warnings.warn(text, DeliveryWarning, stacklevel=4)

@@ -53,16 +53,19 @@ class Options:
     interpreters: MappingOf[str, str | os.PathLike[str]] = field(default_factory=dict)
     faults: tuple[Fault, ...] = ()
     seed: int = 0
+    history: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.history is not None and (type(self.history) is not int or self.history < 1):
+            raise InvalidInput(f"history is {self.history!r:.40}. Give 1 or more, or None for all.")
 
 
 class Wiring:
     def __init__(self, blueprint: Blueprint, options: Options) -> None:
         self.deployment = deployment = blueprint.deployment
         self._seed, self._titles = options.seed, titles(deployment.resources)
-        lots = (fault.seed for fault in options.faults if isinstance(fault, Interleave))
-        self.scheduler = scheduler = Scheduler(next(lots, options.seed or None))
-        self.trace = trace = Trace(scheduler)
-        self.host = Host(scheduler, trace, self._ids("invocations"))
+        self.host = self._make_host(options)
+        self.scheduler, self.trace = scheduler, trace = self.host.scheduler, self.host.trace
         self.sources = Sources(deployment, scheduler, trace, self._ids("records"), self.title)
         self.functions = Functions(deployment, self.host, self.title)
         self.bridge = Bridge(scheduler)
@@ -73,6 +76,7 @@ class Wiring:
         self._configure_functions(options)
         self.scripting = Scripting(options.faults, trace, self._titles)
         self.mappings.script_for = self.scripting.script_for
+        self._prepare()
         for mapping, function in targets.items():
             self._start(mapping, function)
         self.mappings.declared += self.mappings.by_uuid.values()
@@ -88,9 +92,19 @@ class Wiring:
     def _ids(self, purpose: str) -> Identifiers:
         return Identifiers(self._seed, purpose)
 
+    def _make_host(self, options: Options) -> Host:
+        lots = (fault.seed for fault in options.faults if isinstance(fault, Interleave))
+        scheduler = Scheduler(next(lots, options.seed or None))
+        return Host(scheduler, Trace(scheduler, options.history), self._ids("invocations"))
+
+    def _prepare(self) -> None:
+        """All is in place, and no mapping has started."""
+        self.host.open_endpoint = self._open_endpoint
+
     def _connect_services(self) -> None:
         deployment, sources, bridge = self.deployment, self.sources, self.bridge
         scheduler, ids, router = self.scheduler, self._ids("messages"), Router(sources, self.trace)
+        self.router = router
         destinations = Destinations(sources, router, bridge, scheduler, ids)
         self.mappings = Mappings(scheduler, self.trace, sources, self.functions, destinations)
         events = Events(deployment, router, bridge, scheduler, ids)
@@ -110,7 +124,6 @@ class Wiring:
         home = Caller(first.region, first.account) if first else _NOWHERE
         named = {resource.name: title for resource, title in self._titles.items()}
         self.world = World(self.host, services, bridge, home, self._ids("calls"), named)
-        self.host.open_endpoint = self._open_endpoint
 
     def _open_endpoint(self) -> Endpoint:
         from esm_constructs.runtime.aws import endpoint  # Few runs need an HTTP server.

@@ -88,7 +88,9 @@ class Document:
         except yaml.MarkedYAMLError as error:
             mark = error.problem_mark
             where = f"{path}:{mark.line + 1}:{mark.column + 1}" if mark else str(path)
-            raise TemplateError(f"{where}: not valid YAML: {error.problem}.") from None
+            line = raw.splitlines()[mark.line : mark.line + 1] if mark else []
+            hint = " Indent with spaces, not tabs." * any(b"\t" in each for each in line)
+            raise TemplateError(f"{where}: not valid YAML: {error.problem}.{hint}") from None
         except (UnicodeDecodeError, yaml.reader.ReaderError) as error:
             raise TemplateError(
                 f"{path}: not UTF-8 text ({error.reason}). Save it as UTF-8."

@@ -35,11 +35,11 @@ def put(runtime, kind, *values, key="k"):
         elif kind == "dynamodb":
             runtime.table("Source").put_item(Item={"id": str(value)})
         elif kind in ("msk", "kafka"):
-            runtime.kafka_topic("clicks").produce(value, key=key)
+            runtime.kafka_topic("Mapping").produce(value, key=key)
         elif kind == "documentdb":
-            runtime.collection("shop", "items").insert_one({"_id": value})
+            runtime.collection("Mapping", "items").insert_one({"_id": value})
         else:
-            runtime.broker_queue("jobs").publish(value)
+            runtime.broker_queue("Mapping").publish(value)
     return runtime.records[before:]
 
 

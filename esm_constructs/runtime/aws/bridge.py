@@ -76,11 +76,15 @@ def parsed(client: Any, operation: Any, request: Wire, reply: Reply) -> tuple[An
 
 
 class Bridge:
+    relay: Callable[[str, str, Wire], Reply]
+    """Sends a request, for a service and a Region, to the real endpoint that has the service."""
+
     def __init__(self, scheduler: Scheduler) -> None:
         self.provisioners: dict[str, Callable[[], None]] = {}
         """For each service, what creates the template's resources before its first call."""
         self.watchers: dict[str, Watcher] = {}
         self.started: set[str] = set()
+        self.is_elsewhere: Callable[[str], bool] = lambda service: False
         self._broken: dict[str, str] = {}
         self._scheduler = scheduler
         self._state = _State()
@@ -88,6 +92,8 @@ class Bridge:
 
     def send(self, service: str, operation: str, caller: Caller, request: Wire) -> Reply | None:
         """None if moto does not have the operation."""
+        if self.is_elsewhere(service):
+            return self.relay(service, caller.region, request)
         if (service, operation) in _NEEDS_DOCKER:
             return None
         with self._ours(f"{service}:{operation}"):
@@ -147,7 +153,8 @@ class Bridge:
             if not self._inside:
                 stack.enter_context(self._state.in_place(action))
                 stack.enter_context(replaced(self, "_inside", True))
-                stack.enter_context(clock.at(self._scheduler.now_ms))
+                if not self._scheduler.origin_ms:
+                    stack.enter_context(clock.at(self._scheduler.now_ms))
                 stack.enter_context(_no_connections(action))
             yield
 
@@ -208,7 +215,7 @@ def _ask_moto(service: str, caller: Caller, request: Wire) -> Reply | None:
     if ".amazonaws.com" not in url.netloc:  # A handler's own endpoint_url is not used.
         host = urlsplit(_client(service, caller.region).meta.endpoint_url).netloc
         url = url._replace(scheme="https", netloc=host)
-    scope = f"testing/20260101/{caller.region}/{_signing_name(service)}/aws4_request"
+    scope = f"testing/20260101/{caller.region}/{signing_name(service)}/aws4_request"
     headers = {name: value for name, value in request.headers.items() if name.lower() != "host"} | {
         "Authorization": f"AWS4-HMAC-SHA256 Credential={scope}, SignedHeaders=host, Signature=0",
         "x-moto-account-id": caller.account,
@@ -236,5 +243,5 @@ def _ask_moto(service: str, caller: Caller, request: Wire) -> Reply | None:
 
 
 @cache
-def _signing_name(service: str) -> str:
+def signing_name(service: str) -> str:
     return str(session()._session.get_service_model(service).signing_name)

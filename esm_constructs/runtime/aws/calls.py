@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
@@ -10,6 +11,7 @@ from esm_constructs.runtime.aws.bridge import Reply, Wire
 from esm_constructs.runtime.aws.service import Request
 
 _KEPT = 300
+_ENCODER = json.JSONEncoder(default=repr, ensure_ascii=False)
 _TARGETS = ("QueueUrl", "QueueName", "StreamName", "StreamARN", "TopicArn", "FunctionName")
 _TARGET = re.compile(
     r'"(?:TableName|SecretId|Name|stateMachineArn|RequestItems)": ?{?"([^"]+)",? ?'
@@ -28,7 +30,7 @@ class Asked(NamedTuple):
 def of_parameters(service: str, operation: str, parameters: Request) -> Asked:
     target = next((parameters[key] for key in _TARGETS if key in parameters), "")
     rest = {key: value for key, value in parameters.items() if key not in _TARGETS}
-    return Asked(service, operation, target, repr(rest)[:_KEPT])
+    return Asked(service, operation, target, _ENCODER.encode(rest)[:_KEPT])
 
 
 def of_wire(service: str, operation: str, request: Wire) -> Asked:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any, cast
 
+from esm_constructs.errors import ConnectionFailed
 from esm_constructs.model.mapping import KAFKA_TOPIC, Mapping
 from esm_constructs.model.source import Source
 from esm_constructs.model.unknown import known
@@ -16,6 +17,7 @@ from esm_constructs.runtime.core.log_lane import EXHAUSTED, TOO_LARGE
 from esm_constructs.runtime.core.plan import Discard
 from esm_constructs.runtime.core.scheduler import Scheduler, iso_time
 from esm_constructs.runtime.identifiers import Identifiers
+from esm_constructs.runtime.sources.kafka import KafkaRecord
 from esm_constructs.runtime.sources.payloads import compact, json_bytes
 from esm_constructs.runtime.sources.registry import Sources
 
@@ -42,8 +44,7 @@ class Destinations:
     def send(self, mapping: Mapping, uuid: str, route: Route, discard: Discard) -> bool:
         target, entries = mapping.destination, [cast("Entry", e) for e, _ in discard.deliveries]
         if target.startswith(KAFKA_TOPIC):
-            self._to_topic(mapping, route, discard)
-            return True
+            return self._to_topic(mapping, route, discard)
         document = self._document(route, discard)
         if mapping.source & Source.KAFKA:
             document["KafkaBatchInfo"] = _kafka_info(route.render(discard.deliveries), entries)
@@ -79,7 +80,7 @@ class Destinations:
             document["responseContext"] = None
         return document | {"version": "1.0", "timestamp": iso_time(self._scheduler.now_ms)}
 
-    def _to_topic(self, mapping: Mapping, route: Route, discard: Discard) -> None:
+    def _to_topic(self, mapping: Mapping, route: Route, discard: Discard) -> bool:
         topic = self._sources.topic_of(mapping, mapping.destination.removeprefix(KAFKA_TOPIC))
         for delivery in discard.deliveries:
             entry, event = cast("Entry", delivery[0]), route.render([delivery])
@@ -87,9 +88,16 @@ class Destinations:
             if discard.condition == EXHAUSTED:  # So AWS's sample spells it, for this destination.
                 document["requestContext"]["condition"] = "RetriesExhausted"
             del info["recordsInfo"]
-            place = {"offset": str(entry.position), "timestamp": iso_time(entry._sent_ms)}
+            place = {
+                "offset": str(cast("KafkaRecord", entry).offset),
+                "timestamp": iso_time(entry._sent_ms),
+            }
             document |= {"KafkaBatchInfo": info | {"recordInfo": place}, "payload": event}
-            topic.produce(compact(document), entry.key, None, ())
+            try:
+                self._sources.real(topic).produce(compact(document), entry.key, None, ())
+            except ConnectionFailed:
+                return False
+        return True
 
 
 def _shard_info(mapping: Mapping, entries: list[Entry]) -> Request:
@@ -110,7 +118,7 @@ def _shard_info(mapping: Mapping, entries: list[Entry]) -> Request:
 def _kafka_info(event: Request, entries: list[Entry]) -> Request:
     spans: dict[str, Any] = {}
     for entry in entries:
-        offset, time = str(entry.position), iso_time(entry._sent_ms)
+        offset, time = str(cast("KafkaRecord", entry).offset), iso_time(entry._sent_ms)
         span = spans.setdefault(entry.shard.id, {"firstRecordOffset": offset})
         span["lastRecordOffset"] = offset
         span.setdefault("firstRecordTimestamp", time)

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import re
+import socket
 import sys
+import threading
+from contextlib import suppress
 from functools import cache
 from http.server import BaseHTTPRequestHandler
-from socketserver import TCPServer
+from socketserver import TCPServer, ThreadingMixIn
 from typing import Any
 
 from botocore.exceptions import BotoCoreError, ParamValidationError
@@ -69,6 +72,7 @@ class Endpoint(TCPServer):
 
     request_queue_size = 128
     timeout = 0
+    keeps_alive = False
 
     def __init__(self, world: World, port: int = 0) -> None:
         super().__init__(("127.0.0.1", port), _Exchange)
@@ -79,19 +83,59 @@ class Endpoint(TCPServer):
             raise
 
 
+class Server(ThreadingMixIn, Endpoint):
+    """It answers by itself, from `start` until `stop`."""
+
+    allow_reuse_address = daemon_threads = keeps_alive = True
+
+    def start(self) -> None:
+        self._open: set[socket.socket] = set()
+        self._thread = threading.Thread(target=self.serve_forever, args=(60,), daemon=True)
+        self._thread.start()
+
+    def finish_request(self, request: Any, client_address: Any) -> None:
+        self._open.add(request)
+        try:
+            super().finish_request(request, client_address)
+        finally:
+            self._open.discard(request)
+
+    def stop(self) -> None:
+        (waker := threading.Thread(target=self.shutdown)).start()
+        while waker.is_alive():  # It looks up only when someone connects.
+            socket.create_connection(("127.0.0.1", self.server_address[1])).close()
+            waker.join(0.01)
+        for connection in list(self._open):
+            with suppress(OSError):
+                connection.shutdown(socket.SHUT_RDWR)
+        self.server_close()
+
+
 class _Exchange(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
+    wbufsize = -1  # Headers and body go out together.
     timeout = 10
     server: Endpoint
+
+    def handle_expect_100(self) -> bool:
+        super().handle_expect_100()
+        self.wfile.flush()
+        return True
 
     def _answer(self) -> None:
         headers = {name.lower(): value for name, value in self.headers.items()}
         url = f"https://{headers.get('host', 'localhost')}{self.path}"
-        if (body := self._body(headers)) is None:
-            reply = codec.refusal(
-                None, 413, {"Code": "RequestTooLarge", "Message": "Over 256 MiB."}
-            )
+        try:
+            body = self._body(headers)
+        except ValueError:
+            body = None
+        if body is None:
+            error = {
+                "Code": "BadRequest",
+                "Message": "The body's length is wrong, or over 256 MiB.",
+            }
+            reply = codec.refusal(None, 400, error)
         else:
             reply = respond(self.server.world, Wire(self.command, url, headers, body))
         self.send_response_only(reply.status)
@@ -100,7 +144,8 @@ class _Exchange(BaseHTTPRequestHandler):
             own["content-length"] = len(reply.body)
         for name in own.keys() - _NOT_PASSED_ON:
             self.send_header(name, str(own[name]))
-        self.send_header("Connection", "close")
+        if body is None or not self.server.keeps_alive:
+            self.send_header("Connection", "close")
         self.end_headers()
         self.wfile.write(b"" if self.command == "HEAD" else reply.body)
 
@@ -112,7 +157,7 @@ class _Exchange(BaseHTTPRequestHandler):
             return self.rfile.read(size) if 0 <= size <= MAX_BODY_BYTES else None
         body = bytearray()
         while size := int(self.rfile.readline().partition(b";")[0], 16):
-            if len(body) + size > MAX_BODY_BYTES:
+            if not 0 < size <= MAX_BODY_BYTES - len(body):
                 return None
             body += self.rfile.read(size + len("\r\n"))[:size]
         while self.rfile.readline().strip():

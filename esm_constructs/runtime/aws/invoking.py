@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import io
 import json
+import threading
 from collections.abc import Callable
+from dataclasses import replace
 
 from botocore.response import StreamingBody
 
@@ -16,6 +18,7 @@ from esm_constructs.runtime.aws.router import Router
 from esm_constructs.runtime.aws.service import Caller, Request, Service
 from esm_constructs.runtime.core.batcher import Batch
 from esm_constructs.runtime.core.invocation import Invocation, Route
+from esm_constructs.runtime.core.trace import Recent
 from esm_constructs.runtime.functions.ambient import current_call
 from esm_constructs.runtime.functions.host import Host
 from esm_constructs.runtime.functions.registry import Functions
@@ -33,7 +36,7 @@ class Invoking(Service):
         self, deployment: Deployment, functions: Functions, host: Host, router: Router
     ) -> None:
         self._deployment, self._functions, self._host = deployment, functions, host
-        self._depths: dict[Invocation | None, int] = {}
+        self._depths: dict[Invocation | None, int] = Recent(100_000)
         router.others["lambda"] = lambda arn, body: self._queue(Target.parse(arn, "", ""), body)
 
     def invoke(self, caller: Caller, request: Request) -> Request:
@@ -70,6 +73,8 @@ class Invoking(Service):
             f"(direct to {title})", title, str(target), version, lambda _: json.loads(payload)
         )
 
+        route = replace(route, origin_ms=self._host.scheduler.origin_ms)
+
         def make() -> Invocation:
             self._depths[made := Invocation(route, Batch([], 0, "size"))] = depth
             return made
@@ -78,19 +83,21 @@ class Invoking(Service):
 
     def _call(self, target: Target, payload: str | bytes) -> Callable[[], Request]:
         invocation, call = self._prepared(target, payload)(), current_call()
-        if call is None or not call.on_own_thread:
+        ended = threading.Event()
+        if not (call.on_own_thread if call else self._host.is_live):
             raise Unsupported(
                 "lambda:Invoke can wait for its answer only in a handler, on the handler's own "
                 "thread. Elsewhere, use InvocationType='Event'."
             )
-        if not self._functions.pool(self._function(target)).invoke(
-            invocation, lambda _: call.wake()
-        ):
+        pool = self._functions.pool(self._function(target))
+        if not pool.invoke(invocation, lambda _: call.wake() if call else ended.set()):
             raise ServiceError("TooManyRequestsException", "Rate Exceeded.")
 
         def wait() -> Request:
-            while invocation.outcome is None:
+            while call and invocation.outcome is None:
                 call.park_until(call.now_ms + call.remaining_ms(), wakeable=True)
+            if call is None:
+                ended.wait()
             result = invocation.error.payload if invocation.error else invocation.response
             body = result if isinstance(result, bytes) else json.dumps(result)
             failed = {"FunctionError": "Unhandled"} if invocation.error else {}

@@ -86,7 +86,10 @@ class Kinesis(Service):
 
     def describe_stream_summary(self, caller: Caller, request: Request) -> Request:
         stream = self._stream(caller, request)
-        return {"StreamDescriptionSummary": _summary(stream) | {"OpenShardCount": len(stream.open)}}
+        return {
+            "StreamDescriptionSummary": _summary(stream)
+            | {"OpenShardCount": len(stream.open_shards)}
+        }
 
     def list_shards(self, caller: Caller, request: Request) -> Request:
         shards = cast("list[KinesisShard]", self._stream(caller, request).shards)
@@ -104,7 +107,7 @@ class Kinesis(Service):
 
     def update_shard_count(self, caller: Caller, request: Request) -> Request:
         stream, target = self._stream(caller, request), request["TargetShardCount"]
-        if not (current := len(stream.open)) / 2 <= target <= current * 2:
+        if not (current := len(stream.open_shards)) / 2 <= target <= current * 2:
             raise stream.refusal(
                 f"{current} shards can at most be halved or doubled, not made {target}"
             )

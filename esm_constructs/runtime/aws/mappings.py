@@ -40,6 +40,8 @@ class Running:
     title: str
     source: Any
     """The queue, stream, topic or database that it reads."""
+    embedded: Any
+    """The same, unless that is a real one: then the one that it stands in for."""
     render: Any
     script: Script | None
     counts: Counter[str] = field(default_factory=Counter)
@@ -67,6 +69,8 @@ class Mappings:
         self.by_uuid: dict[str, Running] = {}
         self.declared: list[Running] = []
         """Those of the template, which are the ones that a fault can name."""
+        self.adapt: Callable[[Mapping, str, Any, Any], tuple[Any, Any]] = lambda *given: given[2:]
+        """Given an embedded source and its reader or shape, gives those to use in their place."""
         self.script_for: Callable[[Mapping, Home], Script | None] = lambda *_: None
 
     def start(
@@ -76,14 +80,16 @@ class Mappings:
         mapping = _with_one_source(mapping)
         clocked = self._scheduler, self._trace
         if mapping.source & (Source.SQS | Source.MQ):
-            source, reader = self._queue(mapping, function)
+            ours, reader = self._queue(mapping, function)
+            source, reader = self.adapt(mapping, title, ours, reader)
             running = Running(
-                uuid, title, source, reader.shape.render, self.script_for(mapping, source)
+                uuid, title, source, ours, reader.shape.render, self.script_for(mapping, source)
             )
             running.poller = QueuePoller(*clocked, reader, self._plan(running, mapping, function))
         else:
-            log, shape = self._log(mapping, function)
-            running = Running(uuid, title, log, shape.render, self.script_for(mapping, log))
+            ours, shape = self._log(mapping, function)
+            log, shape = self.adapt(mapping, title, ours, shape)
+            running = Running(uuid, title, log, ours, shape.render, self.script_for(mapping, log))
             plan, left = self._plan(running, mapping, function), {}
             if isinstance(log, kafka.Topic):
                 left = log.committed.get(mapping.consumer_group or "", {})
@@ -103,7 +109,7 @@ class Mappings:
 
     def stop(self, running: Running) -> None:
         poller, group = running.poller, running.model.consumer_group
-        if group and isinstance(poller, LogPoller):
+        if group and isinstance(poller, LogPoller) and isinstance(running.source, kafka.Topic):
             offsets = {shard: poller.checkpoint(shard) for shard in poller.log.shards}
             running.source.committed[group] = offsets
         poller.stop()
@@ -144,9 +150,8 @@ class Mappings:
             raise Unsupported("it has FilterCriteria, which DocumentDB mappings do not support")
         pool, target = self._functions.pool(function), mapping.target
         version = self._functions.version(target, function)
-        route = Route(
-            running.title, pool.title, str(target), version, running.render, counts=running.counts
-        )
+        route = Route(running.title, pool.title, str(target), version, running.render)
+        route = replace(route, counts=running.counts, origin_ms=self._scheduler.origin_ms)
         if mapping.source & Source.KAFKA:
             route = replace(route, identify=kafka.identify)
         self._destinations.prepare(mapping)
@@ -156,7 +161,9 @@ class Mappings:
         if script := running.script:
             script.function = pool
         destination = report if mapping.destination else None
-        return Plan(mapping, route, script or pool, *settings, destination, script)
+        return Plan(
+            mapping, route, script or pool, *settings, destination, script, pool.most_environments
+        )
 
 
 def _with_one_source(mapping: Mapping) -> Mapping:

@@ -32,14 +32,14 @@ def install(bridge: Bridge, deployment: Deployment) -> None:
             for resource in (each for kind in types for each in deployment.of_type(kind)):
                 with needing_values(resource):
                     known(resource.name)
-                    create(resource, _caller_for(bridge, service, resource))
+                    create(resource, caller_for(bridge, service, resource))
 
         return provision
 
     bridge.provisioners |= {service: provisioner(service) for service in _CREATORS}
 
 
-def _caller_for(bridge: Bridge, service: str, resource: Resource) -> Call:
+def caller_for(bridge: Bridge, service: str, resource: Resource) -> Call:
     def call(operation: str, **parameters: Any) -> Any:
         given = {name: value for name, value in parameters.items() if value not in (None, [])}
         owner = Caller(resource.region, resource.account)
@@ -54,9 +54,7 @@ def _caller_for(bridge: Bridge, service: str, resource: Resource) -> Call:
     return call
 
 
-def _table(table: Table, call: Call) -> None:
-    from moto.dynamodb.models import dynamodb_backends
-
+def create_table(table: Table, call: Call) -> None:
     def indexes(key: str) -> list[Any]:
         kept = ("IndexName", "KeySchema", "Projection")
         return [{name: index.get(name) for name in kept} for index in table.get(key) or ()]
@@ -72,13 +70,19 @@ def _table(table: Table, call: Call) -> None:
         LocalSecondaryIndexes=indexes("LocalSecondaryIndexes"),
         StreamSpecification=view and {"StreamEnabled": True, "StreamViewType": view},
     )
-    if view:
-        made = dynamodb_backends[table.account][table.region].get_table(table.name)
-        made.latest_stream_label = table.stream_arn.rpartition("/")[2]
     if table.read(boolean, "TimeToLiveSpecification", "Enabled"):
         name = table.read(symbolic, "TimeToLiveSpecification", "AttributeName")
         lifetime = {"Enabled": True, "AttributeName": name}
         call("UpdateTimeToLive", TableName=table.name, TimeToLiveSpecification=lifetime)
+
+
+def _table(table: Table, call: Call) -> None:
+    from moto.dynamodb.models import dynamodb_backends
+
+    create_table(table, call)
+    if table.view_type:
+        made = dynamodb_backends[table.account][table.region].get_table(table.name)
+        made.latest_stream_label = table.stream_arn.rpartition("/")[2]
 
 
 def _bucket(bucket: Resource, call: Call) -> None:

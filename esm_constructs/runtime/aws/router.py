@@ -7,7 +7,7 @@ import json
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from esm_constructs.errors import ServiceError
+from esm_constructs.errors import ConnectionFailed, ServiceError
 from esm_constructs.model.arn import Arn
 from esm_constructs.model.filters import BadPattern, Criteria, Pattern
 from esm_constructs.model.source import Source
@@ -40,14 +40,17 @@ class Router:
         try:
             if service == "sqs":
                 store = queues.by_arn(target) or queues.add(bare_queue(target, {}))
-                store.send(body, group_id, deduplication_id if store.fifo else None, attributes)
+                unique = deduplication_id if store.fifo else None
+                self._sources.real(store).send(body, group_id, unique, attributes)
             elif stream := self._sources.streams.get(target):
-                stream.put(body, group_id or hashlib.sha256(body.encode()).hexdigest())
+                self._sources.real(stream).put(
+                    body, group_id or hashlib.sha256(body.encode()).hexdigest()
+                )
             elif service in self.others:
                 self.others[service](target, body)
             else:
                 raise ServiceError("Unsupported", "the local runtime does not run such a target")
-        except ServiceError as error:
+        except (ConnectionFailed, ServiceError) as error:
             self._trace.note(sender, "undeliverable", f"Nothing reached {show(target)}: {error}")
             return False
         return True

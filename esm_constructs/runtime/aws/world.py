@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import threading
+import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 from botocore import xform_name
@@ -40,7 +41,7 @@ class World:
         self.host, self.region, self.services = host, home.region, services
         self._bridge, self._account, self._ids = bridge, home.account, ids
         self.resources: dict[Caller, Any] = {}
-        self._lock = threading.RLock()
+        self.lock: AbstractContextManager[object] = threading.RLock()
 
     def answer(self, client: Any, operation: str, parameters: Request) -> Request | None:
         """None if it is moto's to answer, which needs the request as it would be sent."""
@@ -60,7 +61,7 @@ class World:
         return response | self._metadata(response.get("StatusCode", 200))
 
     def embeds(self, name: str, operation: str) -> bool:
-        if (service := self.services.get(name)) is None:
+        if (service := self.services.get(name)) is None or self._bridge.is_elsewhere(name):
             return False
         found = hasattr(service, xform_name(operation))
         if not found and not service.leaves_the_rest_to_moto:
@@ -94,14 +95,17 @@ class World:
                 # What has to wait for another function does so once it has let go of the lock.
                 return answer.pop("wait")() if "wait" in answer else answer
             except NothingYet as nothing:
-                if call is None or waits >= round(nothing.wait_s / _LONG_POLL_STEP_S):
+                can_wait = call or self.host.is_live
+                if not can_wait or waits >= round(nothing.wait_s / _LONG_POLL_STEP_S):
                     return {}
-            call.sleep(_LONG_POLL_STEP_S)
+            (call.sleep if call else time.sleep)(_LONG_POLL_STEP_S)
             waits += 1
 
     def forward(
         self, service: str, operation: str, region: str, request: Wire, account: str | None = None
     ) -> Reply:
+        if self._bridge.is_elsewhere(service):  # It may be a long poll, so it takes no turn.
+            return self._bridge.relay(service, region, request)
         call = current_call()
         done = call and self._begin(call, calls.of_wire(service, operation, request))
         with self._turn(call, region) as caller:
@@ -139,7 +143,7 @@ class World:
     def _turn(self, call: Call | None, region: str) -> Iterator[Caller]:
         trace = self.host.trace
         account = call.invocation._route.function_arn.split(":")[4] if call else self._account
-        with self._lock:
+        with self.lock:
             trace.cause = call.invocation if call else None
             try:
                 yield Caller(region, account)

@@ -13,6 +13,7 @@ from esm_constructs.runtime.core.record import Delivery, Record
 from esm_constructs.runtime.faults import Fault
 
 Outcome = Literal["success", "partial", "error", "timeout"]
+TIMEOUT = "Sandbox.Timedout"
 F = TypeVar("F", bound=Fault)
 
 
@@ -72,6 +73,7 @@ class Route:
     """The id of the record that an `itemIdentifier` names."""
     counts: Counter[str] = field(default_factory=Counter)
     """The mapping's metrics, under CloudWatch's names."""
+    origin_ms: int = 0
 
 
 class Invocation:
@@ -145,11 +147,24 @@ class Invocation:
 
     @property
     def started_s(self) -> float:
-        return self._started_ms / 1000
+        return (self._started_ms - self._route.origin_ms) / 1000
 
     @property
     def ended_s(self) -> float | None:
-        return None if self._ended_ms is None else self._ended_ms / 1000
+        return None if self._ended_ms is None else (self._ended_ms - self._route.origin_ms) / 1000
+
+    def _log(self, text: str) -> None:
+        if self._logs is None:
+            self._logs = []
+        self._logs.append(text)
+
+    def _end(self, now_ms: int) -> None:
+        self._ended_ms = now_ms
+        if self.error is None:
+            self.outcome = "success"
+        else:
+            self.outcome = "timeout" if self.error.type == TIMEOUT else "error"
+            self._route.counts["Errors"] += 1
 
     def _aimed(self, kind: type[F]) -> list[tuple[F, list[Record]]]:
         return [(fault, records) for fault, records in self._faults if isinstance(fault, kind)]

@@ -22,18 +22,18 @@ class Lanes:
         self._backing_off = False
 
     @classmethod
-    def of(cls, mapping: Mapping) -> Lanes:
+    def of(cls, mapping: Mapping, ceiling: int) -> Lanes:
         if not mapping.source & Source.SQS:
             count = limits.ACTIVEMQ_CONCURRENCY if mapping.source == Source.ACTIVEMQ else 1
-            return cls(count, count, steady=True)
+            return cls(count, min(count, ceiling), steady=True)
         if mapping.provisioned:
             each = limits.SQS_INVOCATIONS_PER_POLLER
             return cls(
                 each * (mapping.min_pollers or limits.SQS_MIN_POLLERS.low),
-                each * (mapping.max_pollers or limits.DEFAULT_MAX_POLLERS),
+                min(each * (mapping.max_pollers or limits.DEFAULT_MAX_POLLERS), ceiling),
                 limits.PROVISIONED_CONCURRENCY_PER_MINUTE,
             )
-        cap = mapping.max_concurrency or limits.SQS_CONCURRENCY_CAP
+        cap = min(mapping.max_concurrency or limits.SQS_CONCURRENCY_CAP, ceiling)
         return cls(limits.SQS_STARTING_CONCURRENCY, cap, limits.SQS_CONCURRENCY_PER_MINUTE)
 
     def advance(self, now_ms: int) -> None:

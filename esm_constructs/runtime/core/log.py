@@ -39,6 +39,12 @@ class Entry(Record):
             return "expired"
         return self._fate
 
+    def _forget(self) -> None:
+        shard = self.shard
+        while shard.forgotten <= self.position and shard.entries[shard.forgotten].fate != "pending":
+            shard.entries[shard.forgotten] = _GONE
+            shard.forgotten += 1
+
     def settle(self, fate: Fate, now_ms: int) -> None:
         self.owed -= 1
         self._settled_ms = now_ms
@@ -46,10 +52,17 @@ class Entry(Record):
             self._fate = fate
 
 
+_GONE = Entry()
+"""Keeps the place of an entry that has been forgotten. To any reader, it expired long ago."""
+_GONE.id, _GONE.key, _GONE._sent_ms, _GONE._fate, _GONE.owed = "0", "", -(2**62), "expired", 0
+
+
 class Shard:
     def __init__(self, log: Log, id: str, parents: tuple[Shard, ...] = ()) -> None:
         self.log, self.id, self.parents = log, id, parents
         self.entries: list[Entry] = []
+        self.forgotten = 0
+        """How many of the first entries have left the history."""
         self.closed = False
         self.watchers: list[Callable[[], None]] = []
 
@@ -73,9 +86,10 @@ class Log:
         self.shards: list[Shard] = []
         self.readers: list[Reader] = []
 
-    def append(self, shard: Shard, entry: Entry) -> None:
+    def append(self, shard: Shard, entry: Entry, sent_ms: int | None = None) -> None:
         entry.shard, entry.position = shard, len(shard.entries)
-        entry._sent_ms, entry.receives, entry._fate = self.scheduler.now_ms, 0, "pending"
+        entry._sent_ms = self.scheduler.now_ms if sent_ms is None else sent_ms
+        entry.receives, entry._fate = 0, "pending"
         self._arrivals = entry.number = self._arrivals + 1
         entry.owed = 0
         for reader in self.readers:

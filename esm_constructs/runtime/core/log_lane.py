@@ -104,7 +104,8 @@ class Lane:
     @property
     def holding(self) -> list[Entry]:
         held = (cast("Held", self._batcher.deliveries), *(each.held for each in self._attempts))
-        return [entry for some in held for entry, _ in some]
+        in_window = self._tumbler.first if self._tumbler else []
+        return [*in_window, *(entry for some in held for entry, _ in some)]
 
     @property
     def idle(self) -> bool:

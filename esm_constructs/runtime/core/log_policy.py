@@ -91,6 +91,11 @@ class LogPoller:
         held = (e.position for lane in reading.lanes for e in lane.holding if e.shard is shard)
         return min((*held, *(cursor.index for cursor in reading.cursors)))
 
+    def read_to(self, shard: Shard) -> int:
+        """The position of its first entry that some lane has yet to look at."""
+        reading = self._readings.get(shard)
+        return min(cursor.index for cursor in reading.cursors) if reading else self.start(shard)
+
     def review(self) -> None:
         """Start on each shard whose parents are drained, and follow a new parallelization."""
         factor = self.plan.mapping.parallelization

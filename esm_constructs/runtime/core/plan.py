@@ -33,6 +33,7 @@ class Plan:
     destination: Callable[[Discard], bool] | None
     """Reports a discard, and says whether that worked."""
     script: Script | None
+    most_lanes: int
 
     def why_filtered(
         self, view: Callable[[Any], tuple[dict[str, Any], Payload]]

@@ -77,7 +77,10 @@ class QueuePoller:
     def follow(self, plan: Plan) -> None:
         self.plan, mapping = plan, plan.mapping
         self.batcher.size, self.batcher.window_ms = mapping.batch_size, mapping.window_ms
-        self._lanes, self._is_sqs = Lanes.of(mapping), bool(mapping.source & Source.SQS)
+        self._lanes, self._is_sqs = (
+            Lanes.of(mapping, plan.most_lanes),
+            bool(mapping.source & Source.SQS),
+        )
         self._source.follow(plan)
         self._alarm.set_now()
 

@@ -57,7 +57,7 @@ class Record:
 
     @property
     def sent_s(self) -> float:
-        return self._sent_ms / 1000
+        return self._home.trace.elapsed_ms(self._sent_ms) / 1000
 
     @property
     def fate(self) -> Fate:
@@ -65,14 +65,18 @@ class Record:
 
     @property
     def settled_s(self) -> float | None:
-        """When it met its fate, in virtual seconds. None while it is pending."""
-        return None if self.fate == "pending" else self._settled_ms / 1000
+        """When it met its fate, in seconds since the load. None while it is pending."""
+        settled = self.fate != "pending"
+        return self._home.trace.elapsed_ms(self._settled_ms) / 1000 if settled else None
 
     def explain(self) -> str:
         """Its life so far: each batch that it was in and why, each attempt, and its fate."""
         from esm_constructs.runtime.core.story import explain
 
         return explain(self)
+
+    def _forget(self) -> None:
+        """It has left the history, so its source need not keep it for anyone to read."""
 
     def __repr__(self) -> str:
         whole = self.body if isinstance(self.body, str | bytes) else str(self.body)

@@ -10,6 +10,7 @@ from esm_constructs.model.resource import quoted
 from esm_constructs.runtime.core.invocation import Invocation
 from esm_constructs.runtime.core.plan import Plan
 from esm_constructs.runtime.core.trace import Trace
+from esm_constructs.runtime.faults import Throttle
 
 FAILURES = "batchItemFailures"
 
@@ -89,7 +90,8 @@ def throttled(invocation: Invocation, trace: Trace) -> str:
     """Record a throttle, and say what it means."""
     route = invocation._route
     why = f"{route.function} is throttled, for it has no concurrency free"
-    trace.note(route.mapping, "throttled", f"{why}; the batch waits", invocation.records)
+    if not invocation._aimed(Throttle):
+        trace.note(route.mapping, "throttled", f"{why}; the batch waits", invocation.records)
     route.counts["Throttles"] += 1
     return f"{why}."
 

@@ -25,7 +25,8 @@ def iso_time(time_ms: int, precision: str = "milliseconds") -> str:
 
 class Scheduler:
     def __init__(self, seed: int | None = None) -> None:
-        self.now_ms = 0
+        self.now_ms = self.origin_ms = 0
+        """Both count from `EPOCH_MS`. People are shown times from the origin."""
         self.shuffles = seed is not None
         """With no seed, handlers that are due together run in the order they became due."""
         self._lots = random.Random(seed or 0)
@@ -59,7 +60,7 @@ class Scheduler:
         while heap and (until_ms is None or heap[0][0] <= until_ms):
             time_ms, _, _, _, action = heapq.heappop(heap)
             if action is not None:
-                self.now_ms = time_ms
+                self.now_ms = max(self.now_ms, time_ms)
                 action()
                 return True
         return False

@@ -55,12 +55,12 @@ class Script:
     def invoke(self, invocation: Invocation, done: Callable[[Invocation], None]) -> bool:
         records = invocation.records
         aims = [(f, aimed) for f in self._on_records if (aimed := self._aim(f, records))]
+        invocation._faults = aims
         for fault, aimed in aims:
             if isinstance(fault, Throttle) and self._throttles[fault, aimed[0]] < fault.times:
                 self._throttles.update((fault, record) for record in aimed)
                 self._trace.strike(fault, records, "Lambda throttled the batch")
                 return False
-        invocation._faults = aims
         if accepted := self.function.invoke(invocation, done):
             self._attempts.update(records)
         return accepted

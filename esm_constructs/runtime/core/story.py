@@ -40,6 +40,13 @@ def gist(record: Record) -> str:
 
 
 def steps(record: Record, attempts: Iterable[Invocation]) -> list[Step]:
+    told = sorted(_steps(record, attempts), key=lambda step: step.time_ms)  # A copy may come last.
+    if origin_ms := -record._home.trace.elapsed_ms(0):
+        return [step._replace(time_ms=step.time_ms - origin_ms) for step in told]
+    return told
+
+
+def _steps(record: Record, attempts: Iterable[Invocation]) -> list[Step]:
     trace = record._home.trace
     ranked = [
         ((call._number, 0), Step(call._started_ms, f"attempt {n}", call, _result(record, call)))
@@ -94,7 +101,7 @@ def _result(record: Record, call: Invocation) -> str:
 
 def explain(record: Record) -> str:
     trace = record._home.trace
-    attempts = [c for c in trace.invocations if any(r is record for r, _ in c._batch.deliveries)]
+    attempts = [call for call in list(trace.invocations) if record in call.records]
     rows = list(_rows(steps(record, attempts)))
     width = max(len(time) for time, _ in rows)
     lines = [one_line(f"{label(record)}, id {record.id}: {gist(record)}", 200)]

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections import OrderedDict, deque
 from collections.abc import Callable, Container, Iterable
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from esm_constructs.errors import NeverIdle
 from esm_constructs.runtime.core.batcher import Batch
@@ -31,6 +32,7 @@ NoticeKind = Literal[
     "visibility-expired",
     "unsupported-call",
     "undeliverable",
+    "live",
 ]
 
 
@@ -53,16 +55,35 @@ class Strike(NamedTuple):
     invocations_before: int
 
 
+class Recent(OrderedDict[Any, Any]):
+    """A dict that forgets its oldest keys."""
+
+    def __init__(self, most: int) -> None:
+        super().__init__()
+        self._most = most
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        super().__setitem__(key, value)
+        if len(self) > self._most:
+            self.popitem(last=False)
+
+
+def _recent(most: int | None) -> dict[Any, Any]:
+    return {} if most is None else Recent(most)
+
+
 class Trace:
-    def __init__(self, scheduler: Scheduler) -> None:
-        self._scheduler = scheduler
-        self.invocations: list[Invocation] = []
-        self.records: list[Record] = []
-        self.notices: list[Notice] = []
-        self.strikes: list[Strike] = []
-        self.remarks: dict[Record, list[Remark]] = {}
-        self.senders: dict[Record, Invocation] = {}
-        self.moved: dict[Record, Record] = {}
+    def __init__(self, scheduler: Scheduler, history: int | None) -> None:
+        """`history` is how many records, and how many invocations, to keep."""
+        self._scheduler, self._history = scheduler, history
+        self.invocations: deque[Invocation] = deque(maxlen=history)
+        self.records: deque[Record] = deque(maxlen=history)
+        self.notices: deque[Notice] = deque(maxlen=history)
+        self.strikes: deque[Strike] = deque(maxlen=history)
+        self.on_notice: Callable[[Notice], object] = lambda notice: None
+        self.remarks: dict[Record, list[Remark]] = _recent(history)
+        self.senders: dict[Record, Invocation] = _recent(history)
+        self.moved: dict[Record, Record] = _recent(history)
         """From a dead-lettered record to its copy in the other queue."""
         self.reprieved: Container[tuple[str, int]] = ()
         """Records, by source and number."""
@@ -84,14 +105,19 @@ class Trace:
     def now_ms(self) -> int:
         return self._scheduler.now_ms
 
+    def elapsed_ms(self, time_ms: int | None = None) -> int:
+        return (self.now_ms if time_ms is None else time_ms) - self._scheduler.origin_ms
+
     def start(self, invocation: Invocation) -> None:
         self.started = invocation._number = self.started + 1
         invocation._started_ms = self._scheduler.now_ms
+        invocation._route.counts["Invocations"] += 1
         self.invocations.append(invocation)
 
     def note(self, mapping: str, kind: NoticeKind, text: str, about: Iterable[Record] = ()) -> None:
-        self.notices.append(Notice(self.now_ms, mapping, kind, text))
+        self.notices.append(notice := Notice(self.elapsed_ms(), mapping, kind, text))
         self.remark(about, text)
+        self.on_notice(notice)
 
     def remark(self, records: Iterable[Record], text: str | Callable[[Record], str]) -> None:
         remark = self.now_ms, self.started, text
@@ -111,6 +137,8 @@ class Trace:
 
     def admit(self, record: Record) -> None:
         """Called by a source for each record that it accepts."""
+        if len(self.records) == self._history:
+            self.records[0]._forget()
         self.records.append(record)
         self.admitted += 1
         if self.cause is None:

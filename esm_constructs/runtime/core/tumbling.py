@@ -18,6 +18,8 @@ class Tumbler:
     def _reset(self) -> None:
         self.start_ms: int | None = None
         """None while no window is open."""
+        self.first: list[Entry] = []
+        """The entry that opened it. Until it closes, no checkpoint may pass that."""
         self.over = False
         """Whether the closing call is next."""
         self._state: Any = {}
@@ -27,6 +29,7 @@ class Tumbler:
         """Opens the window of a first entry. A later window's entry ends this one."""
         if self.start_ms is None:
             self.start_ms = entry._sent_ms - (EPOCH_MS + entry._sent_ms) % self._length_ms
+            self.first = [entry]
         self.over |= entry._sent_ms >= self.start_ms + self._length_ms
         return not self.over
 

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import math
+import random
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import islice, product
 from typing import Any, NamedTuple
 
@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 from esm_constructs.model import limits
 from esm_constructs.model.source import Source
 from esm_constructs.runtime.aws.mappings import Running
+from esm_constructs.runtime.core.invocation import Invocation
 from esm_constructs.runtime.core.log_policy import LogPoller
 from esm_constructs.runtime.core.queue_policy import FIRST_THROTTLE_WAIT_MS
 from esm_constructs.runtime.faults import (
@@ -36,6 +37,7 @@ from esm_constructs.runtime.wiring import Wiring
 
 MOST_FAULTS = 4
 _NARROWINGS = 10
+_ORDERS = range(1, 100)
 
 Faults = tuple[Fault, ...]
 
@@ -43,56 +45,67 @@ Faults = tuple[Fault, ...]
 _Settings = dict[str, Sequence[Any]]
 
 
-class _Kind(NamedTuple):
-    make: Callable[..., Fault]
-    settings: _Settings
-    """The values worth trying, the plainest first."""
-    share: int = 1
+class _Seen(NamedTuple):
+    """An invocation of the plain run."""
 
-    def drawn(self) -> st.SearchStrategy[Fault]:
-        each = {name: st.sampled_from(values) for name, values in self.settings.items()}
-        return st.fixed_dictionaries(each).map(lambda drawn: self.make(**drawn))
-
-    def alone(self) -> Iterator[Fault]:
-        """Each that can strike with no other's help. Those aimed at every record cover the most."""
-        settings = {name: values for name, values in self.settings.items() if name != "attempt"}
-        if "record" in settings:
-            settings = {"record": sorted(settings.pop("record"), key=bool), **settings}
-        for values in product(*settings.values()):
-            yield self.make(**dict(zip(settings, values, strict=True)))
-
-
-@dataclass(frozen=True)
-class _Target:
-    running: Running
-    name: str
-    records: list[int]
+    aims: list[dict[str, Any]]
+    """Each of its records, with which attempt this was."""
     calls: int
-    """The most AWS calls that one invocation made."""
-    largest_batch: int
+    failed: bool
 
-    def kinds(self) -> list[_Kind]:
+
+class _Target:
+    def __init__(self, running: Running, name: str, invocations: list[Invocation]) -> None:
+        self.running, self.name = running, name
+        attempts: Counter[int] = Counter()
+        self._seen: list[_Seen] = []
+        for call in invocations:
+            attempts.update(numbers := [record.number for record in call.records])
+            aims = [{"record": number, "attempt": attempts[number]} for number in numbers]
+            self._seen += [_Seen(aims, len(call.aws_calls), call.error is not None)] * bool(aims)
+        self.records, self._attempts = sorted(attempts), range(1, max(attempts.values()) + 2)
+
+    def settings(self) -> dict[Any, _Settings]:
+        """For each kind of fault that can strike it, the values to try, the plainest first."""
         mapping, half_s = self.running.model, self.running.pool.timeout_ms / 2000
-        aim: _Settings = {"record": [*self.records, None], "attempt": [1, 2]}
-        calls = range(1, self.calls + 1) or [None]
+        aim: _Settings = {"record": [*self.records, None], "attempt": self._attempts}
+        calls = range(1, max(seen.calls for seen in self._seen) + 1)
         point = aim | {"call": calls, "when": ["after", "before"]}
         waits = [1, mapping.window_ms // 1000 + 5, 120]
-        kinds: list[tuple[Any, _Settings, object]] = [
-            (LostAck, aim, True),
-            (Duplicate, aim | {"after_s": [0, *waits]}, True),
-            (Crash, point, self.calls),
-            (Reorder, {"record": self.records, "by_s": waits}, len(self.records) > 1),
-            (ColdStart, {"record": aim["record"]}, True),
-            (ShortBatch, {"size": range(1, self.largest_batch)}, self.largest_batch > 1),
-            (SlowCall, point | {"seconds": [None, half_s]}, True),
-            (Throttle, aim | {"times": [1, 2, 3, 4]}, True),
-            (QuietQueueWait, {}, True),
-        ]
-        return [
-            _Kind(partial(kind, self.name), settings, 4 if kind is Crash else 1)
-            for kind, settings, useful in kinds
-            if useful and not why_not(kind, mapping)
-        ]
+        every: dict[Any, _Settings] = {
+            LostAck: aim,
+            Duplicate: aim | {"after_s": [0, *waits]},
+            Crash: point,
+            Reorder: {"record": self.records[:-1], "by_s": waits},
+            ColdStart: {"record": aim["record"]},
+            ShortBatch: {"size": range(1, max(len(seen.aims) for seen in self._seen))},
+            SlowCall: point | {"call": calls or [None], "seconds": [None, half_s]},
+            Throttle: aim | {"times": [1, 2, 3, 4]},
+            QuietQueueWait: {},
+        }
+        return {k: s for k, s in every.items() if all(s.values()) and not why_not(k, mapping)}
+
+    def drawn(self, kind: Any, settings: _Settings) -> st.SearchStrategy[Fault]:
+        each = {name: st.sampled_from(values) for name, values in settings.items()}
+        return st.fixed_dictionaries(each).map(lambda values: kind(self.name, **values))
+
+    def alone(self, kind: Any, settings: _Settings, lots: random.Random) -> Iterator[Fault]:
+        """Each that can strike with no other's help, from those that cover the most."""
+        aims: list[dict[str, Any]] = [{}]
+        if kind is Crash:
+            points = [s.aims[0] | {"call": n + 1} for s in self._seen for n in range(s.calls)]
+            aims = points[:2] + lots.sample(points[2:], len(points[2:]))
+            yield from (kind(self.name, **a, when=when) for when in settings["when"] for a in aims)
+            return
+        if "attempt" in settings:
+            aims = [aim for seen in self._seen if not seen.failed for aim in seen.aims]
+            broad = [{"attempt": number} for number in sorted({aim["attempt"] for aim in aims})]
+            aims = broad + lots.sample(aims, len(aims))
+        elif "record" in settings:
+            aims = [{"record": number} for number in sorted(settings["record"], key=bool)]
+        rest = {name: each for name, each in settings.items() if name not in ("attempt", "record")}
+        for aim, values in ((aim, values) for aim in aims for values in product(*rest.values())):
+            yield kind(self.name, **aim, **dict(zip(rest, values, strict=True)))
 
     @property
     def spare_tries(self) -> float:
@@ -118,29 +131,27 @@ class Choices:
     def __init__(self, wiring: Wiring) -> None:
         mappings = list(wiring.mappings.declared)
         uses = Counter(name for each in mappings for name in {each.title, each.source.title})
-        self._targets: dict[str, _Target] = {}
+        self.targets: dict[str, _Target] = {}
         for running in mappings:
             calls = [c for c in wiring.trace.invocations if c._route.counts is running.counts]
-            if numbers := sorted({record.number for call in calls for record in call.records}):
+            if any(call.records for call in calls):
                 name = running.source.title if uses[running.source.title] == 1 else running.title
-                sizes = [(len(call.aws_calls), len(call.records)) for call in calls]
-                self._targets[name] = _Target(running, name, numbers, *map(max, *sizes, (0, 0)))
+                self.targets[name] = _Target(running, name, calls)
+        self._kinds = [(t, *each) for t in self.targets.values() for each in t.settings().items()]
 
-    def __bool__(self) -> bool:
-        return bool(self._targets)
-
-    def _kinds(self) -> list[_Kind]:
-        turns = _Kind(Interleave, {"seed": range(1, 100)})
-        return [*(kind for target in self._targets.values() for kind in target.kinds()), turns]
-
-    def singles(self) -> Iterator[Faults]:
+    def singles(self, seed: int) -> Iterator[Faults]:
         """Lone faults, from each kind in turn. Crashes have the most places to try."""
-        streams = [(kind.alone(), kind.share) for kind in self._kinds()]
+        lots = random.Random(seed)
+        streams = [
+            (t.alone(kind, each, lots), 6 if kind is Crash else 1) for t, kind, each in self._kinds
+        ]
+        streams.append((map(Interleave, _ORDERS), 1))
         while turn := [fault for stream, share in streams for fault in islice(stream, share)]:
             yield from filter(None, (self._bearable([fault]) for fault in turn))
 
     def combinations(self) -> st.SearchStrategy[Faults]:
-        fault = st.one_of([kind.drawn() for kind in self._kinds()])
+        each = [target.drawn(kind, settings) for target, kind, settings in self._kinds]
+        fault = st.one_of(*each, st.sampled_from(_ORDERS).map(Interleave))
         return st.lists(fault, min_size=2, max_size=MOST_FAULTS).map(self._bearable)
 
     def plainer(self, faults: Faults) -> Iterator[Faults]:
@@ -149,7 +160,7 @@ class Choices:
             yield faults[:index] + faults[index + 1 :]
         for index, fault in enumerate(faults):
             if isinstance(fault, OnRecord) and fault.record is None:
-                for number in self._targets[fault.source].records[:_NARROWINGS]:
+                for number in self.targets[fault.source].records[:_NARROWINGS]:
                     yield (*faults[:index], replace(fault, record=number), *faults[index + 1 :])
 
     def _bearable(self, drawn: list[Fault]) -> Faults:
@@ -158,7 +169,7 @@ class Choices:
         tries: Counter[str] = Counter()
         waited: Counter[str] = Counter()
         for fault in dict.fromkeys(drawn):
-            if target := self._targets.get(name := vars(fault).get("source", "")):
+            if target := self.targets.get(name := vars(fault).get("source", "")):
                 wait_ms = waited[name] + _wait_ms(fault)
                 overruns = bool(_wait_ms(fault)) and wait_ms > target.spare_ms
                 on_a_log = isinstance(target.running.poller, LogPoller)

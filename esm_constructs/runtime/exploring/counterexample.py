@@ -79,11 +79,10 @@ def _effects(plain: Trace, failed: Trace) -> Iterator[str]:
     for action in list(before | after)[:_SHOWN]:
         was, now = before.get(action, Counter()), after.get(action, Counter())
         twice = [request for request in now - was if request in was]
-        if twice:
-            times = f"{now[twice[0]]} times" if now[twice[0]] > 2 else "twice"
-            yield f"{action} ran {times} with {one_line(twice[0], 120)}"
-        elif not now - was and (missing := was - now):
-            yield f"{action} did not run with {one_line(next(iter(missing)), 120)}"
+        if request := next(iter(twice or (() if now - was else was - now)), None):
+            plainly = {(1, 2): "ran twice", (1, 0): "did not run"}.get((was[request], now[request]))
+            how = plainly or f"ran {count(now[request], 'time')}, and not {was[request]},"
+            yield f"{action} {how} with {one_line(request, 120)}"
         elif was.total() != now.total():
             yield f"{action} ran {count(now.total(), 'time')}, and not {was.total()}."
         elif list(was) != list(now):

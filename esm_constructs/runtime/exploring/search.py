@@ -8,14 +8,14 @@ can stop shrinking while a fault is still needless, so we end by trying to leave
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from itertools import islice, zip_longest
 
 from esm_constructs.errors import InvalidInput, NotDeterministic, Unsupported
 from esm_constructs.runtime.exploring.counterexample import Counterexample, told
 from esm_constructs.runtime.exploring.trial import Trial
-from esm_constructs.runtime.faults import as_faults
+from esm_constructs.runtime.faults import Crash, LostAck, as_faults
 from esm_constructs.runtime.runtime import DeliveryWarning
 
 try:
@@ -30,6 +30,10 @@ Attempt = Callable[[Trial], None]
 
 class _Broken(Exception):
     """Tells Hypothesis that these faults make the scenario fail."""
+
+
+class _Enough(BaseException):
+    """Stops Hypothesis."""
 
 
 def search(
@@ -50,13 +54,8 @@ def search(
         if found := hunt.run(runs, seed):
             _check_repeats(found, attempt)
             return told(plain, found, hunt.found_in)
-    if hunt.set_aside > hunt.tried / 2:
-        warnings.warn(
-            f"{hunt.set_aside} of {hunt.tried} runs showed nothing, because the scenario looked "
-            "before the faults were over. End it with run_until_idle(), or a longer run_for.",
-            DeliveryWarning,
-            stacklevel=3,
-        )
+    for gap in hunt.gaps():
+        warnings.warn(gap, DeliveryWarning, stacklevel=3)
     return None
 
 
@@ -65,18 +64,33 @@ class _Hunt:
         self._attempt, self._plain = attempt, plain
         self._failures: dict[Faults, Trial] = {}
         self._harmless: set[Faults] = {()}
-        self.tried = self.set_aside = self.found_in = 0
+        self._struck: set[str] = set()
+        self._repeated: set[str] = set()
+        """The sources that have been seen to deliver again, after a crash or a lost answer."""
+        self.tried = self.found_in = 0
+        assert plain.wiring is not None
+        self._choices = Choices(plain.wiring)
+
+    def gaps(self) -> Iterator[str]:
+        """What a pass must not be taken to show."""
+        for name, target in self._choices.targets.items():
+            if name in self._struck - self._repeated:
+                why = "the scenario stops before they return. End it with run_until_idle()"
+            elif name not in self._struck and not target.spare_tries:
+                why = "its first failure would be their last. Allow more receives"
+            else:
+                continue
+            yield f"No run delivered records of {name} again after a crash or a lost ack: {why}."
 
     def run(self, runs: int, seed: int) -> Trial | None:
-        assert self._plain.wiring is not None
-        if not (choices := Choices(self._plain.wiring)):
+        if not (choices := self._choices).targets:
             raise InvalidInput(
                 "There is nothing to explore, because no mapping delivered a record. Send some, "
                 "and then call run_until_idle()."
             )
 
-        if not any(map(self._breaks, islice(choices.singles(), runs // 2))):
-            self._combine(choices, runs - self.tried, seed)
+        if not any(map(self._breaks, islice(choices.singles(seed), runs // 2))):
+            self._combine(choices, runs, seed)
         if not self._failures:
             return None
         # Of those with the fewest faults, the last is the one that was shrunk furthest.
@@ -89,7 +103,7 @@ class _Hunt:
         @hypothesis.seed(seed)
         @hypothesis.settings(
             hypothesis.settings.get_profile("default"),
-            max_examples=runs,
+            max_examples=runs * 5,  # Many repeat another, and those cost no run.
             database=None,
             deadline=None,
             derandomize=False,
@@ -99,11 +113,12 @@ class _Hunt:
         )
         @hypothesis.given(choices.combinations())
         def holds(faults: Faults) -> None:
-            hypothesis.assume(faults not in self._harmless)
+            if self.tried >= runs and not self._failures:
+                raise _Enough
             if self._breaks(faults):
                 raise _Broken
 
-        with suppress(_Broken, hypothesis.errors.Unsatisfiable):
+        with suppress(_Broken, _Enough):
             holds()
 
     def _breaks(self, faults: Faults) -> bool:
@@ -117,18 +132,23 @@ class _Hunt:
             self._failures[faults], self.found_in = trial, self.found_in or self.tried
         else:
             self._harmless.add(faults)
-            self.set_aside += trial.error is not None
+        repeats = (s.fault for s in trial.trace.strikes)
+        self._struck |= (names := {f.source for f in repeats if isinstance(f, Crash | LostAck)})
+        if not any(trial.cut_offs(self._plain)[-1:]):
+            self._repeated |= names
         return faults in self._failures
 
     def _is_fair(self, trial: Trial) -> bool:
         """Whether a correct handler would have had the time, and the tries, to pass."""
         plain, given_up = self._plain, ("dead-lettered", "discarded")
-        if trial.was_cut_off(plain) or trial.ended("expired") - plain.ended("expired"):
+        if trial.ended("expired") - plain.ended("expired"):
             return False
-        if not (lost := trial.ended(*given_up) - plain.ended(*given_up)):
+        lost = trial.ended(*given_up) - plain.ended(*given_up)
+        if not (lost or any(trial.cut_offs(plain))):
             return True
-        second = Trial(trial.faults, lost).play(self._attempt)
-        return second.error is not None and not second.was_cut_off(plain)
+        pending = trial.ended("pending") - plain.ended("pending")
+        second = Trial(trial.faults, lost | pending, plain).play(self._attempt)
+        return second.error is not None and not any(second.cut_offs(plain))
 
 
 def _check_repeats(first: Trial, attempt: Attempt) -> None:

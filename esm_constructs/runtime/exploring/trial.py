@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
-from esm_constructs.runtime.core.record import Record
 from esm_constructs.runtime.core.story import label
 from esm_constructs.runtime.core.trace import Trace
 from esm_constructs.runtime.faults import Fault
 from esm_constructs.runtime.runtime import Runtime
 from esm_constructs.runtime.wiring import Wiring
 from esm_constructs.text import seconds
+
+_PATIENCE_S = 900
 
 Key = tuple[str, int]
 """A record's source and number, which is how it is known from one run to the next."""
@@ -21,6 +22,8 @@ Key = tuple[str, int]
 class Trial:
     faults: tuple[Fault, ...]
     reprieved: frozenset[Key] = frozenset()
+    waits_for: Trial | None = None
+    """With this, each `run_for` goes on until no more is left than that one had left."""
     error: BaseException | None = None
     wiring: Wiring | None = None
     unfinished: list[frozenset[Key]] = field(default_factory=list)
@@ -48,21 +51,30 @@ class Trial:
 
     def _take_stock(self, bounded: bool) -> None:
         assert self.wiring is not None
-        left: list[Record] = []
-        if bounded:
-            read = {each.source for each in self.wiring.mappings.by_uuid.values()}
-            left += (r for r in self.trace.records if r.fate == "pending" and r._home in read)
-            left += (r for call in self.trace.invocations if not call.outcome for r in call.records)
-        self.unfinished.append(frozenset((r.source, r.number) for r in left))
+        self.unfinished.append(self._left() if bounded else frozenset())
+        scheduler, last = self.wiring.scheduler, len(self.unfinished) - 1
+        for _ in range(_PATIENCE_S if self.waits_for else 0):
+            if self.waits_for is None or not self._is_behind(self.waits_for, last):
+                break
+            self.wiring.host.run(until_ms := scheduler.now_ms + 1_000)
+            scheduler.now_ms, self.unfinished[last] = until_ms, self._left()
+
+    def _left(self) -> frozenset[Key]:
+        assert self.wiring is not None
+        read = {each.source for each in self.wiring.mappings.by_uuid.values()}
+        left = [r for r in self.trace.records if r.fate == "pending" and r._home in read]
+        left += (r for call in self.trace.invocations if not call.outcome for r in call.records)
+        return frozenset((record.source, record.number) for record in left)
+
+    def _is_behind(self, plain: Trial, run: int) -> bool:
+        return bool(self.unfinished[run].difference(*plain.unfinished[run : run + 1]))
 
     def ended(self, *fates: str) -> frozenset[Key]:
         return frozenset((r.source, r.number) for r in self.trace.records if r.fate in fates)
 
-    def was_cut_off(self, plain: Trial) -> bool:
-        """Whether the faults were still having their effect when the scenario stopped to look."""
-        last = len(self.unfinished) - 1
-        allowed = plain.unfinished[last] if 0 <= last < len(plain.unfinished) else frozenset()
-        return last >= 0 and not self.unfinished[last] <= allowed
+    def cut_offs(self, plain: Trial) -> list[bool]:
+        """For each of its runs, whether the faults were still having their effect as it ended."""
+        return [self._is_behind(plain, run) for run in range(len(self.unfinished))]
 
     def course(self) -> Iterator[str]:
         """What must be the same each time. Bodies need not be: they may hold a fresh id."""

@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING
 
 from esm_constructs.errors import BadHandler
 from esm_constructs.runtime.core.invocation import FunctionError, Invocation
-from esm_constructs.runtime.core.scheduler import EPOCH_MS, Entry, iso_time
+from esm_constructs.runtime.core.scheduler import Entry, iso_time
 from esm_constructs.runtime.faults import Crash, Duplicate, SlowCall
 from esm_constructs.runtime.functions import failures
 from esm_constructs.runtime.functions.child import Child, Overran
 from esm_constructs.runtime.functions.code import Handler
-from esm_constructs.runtime.functions.context import LambdaContext
+from esm_constructs.runtime.functions.context import TRACE_VARIABLE, trace_header
 from esm_constructs.runtime.functions.crew import Waiter, whole_ms
 from esm_constructs.runtime.functions.relay import Killed
 from esm_constructs.text import seconds
@@ -90,7 +90,7 @@ class Call:
         self._waking = None
         if self.remaining_ms() <= 0:
             stack = failures.users_frames(traceback.extract_stack())
-            self._time_out(f"It was waiting here:\n{''.join(stack.format())}")
+            self._time_out(f"It was waiting here:\n{''.join(stack.format())}" if stack else "")
             raise Killed
 
     def before_aws_call(self, what: str) -> int:
@@ -130,9 +130,7 @@ class Call:
 
     def log(self, text: str) -> None:
         if not self._over:
-            if self.invocation._logs is None:
-                self.invocation._logs = []
-            self.invocation._logs.append(text)
+            self.invocation._log(text)
 
     def remaining_ms(self) -> int:
         return self._deadline_ms - self._scheduler.now_ms
@@ -147,11 +145,12 @@ class Call:
         invocation, request_id = self.invocation, self.invocation.request_id
         response, error = None, None
         self.host.enter(self.environment)
-        os.environ["_X_AMZN_TRACE_ID"] = self._trace_header()
+        os.environ[TRACE_VARIABLE] = trace_header(invocation)
         try:
             handler = self.environment.handler or self._import()
             self.reach("before", None, "its work")
-            if (response := handler(invocation.event, self._context())) is not None:
+            context = self._pool.context(invocation, self.environment.log_stream, self.remaining_ms)
+            if (response := handler(invocation.event, context)) is not None:
                 response = failures.marshalled(response, request_id)
             self.crew.settle()
             self.reach("after", None, "its work")
@@ -194,29 +193,12 @@ class Call:
     def _spawn(self) -> Handler:
         pool, self.real_s_left = self._pool, math.inf  # The child keeps its own time.
         assert pool.code is not None
-        child = Child(self.environment, pool.code, self.host.open_endpoint())
-        self.environment.child = child
+        environment, endpoint = self.environment, self.host.open_endpoint()
+        child = Child(pool.code, environment.workspace.variables, endpoint, environment.log)
+        environment.child = child
         child.load()
         real_s = min(pool.timeout_ms / 1000, MAX_REAL_S)
-        return lambda event, context: child.call(event, context, real_s)
-
-    def _trace_header(self) -> str:
-        digits = self.invocation.request_id[:8]
-        second = (EPOCH_MS + self._scheduler.now_ms) // 1000
-        return f"Root=1-{second:08x}-{digits * 3};Parent={digits * 2};Sampled=0"
-
-    def _context(self) -> LambdaContext:
-        pool, route = self._pool, self.invocation._route
-        return LambdaContext(
-            pool.model.name,
-            route.version,
-            route.function_arn,
-            pool.memory_mb,
-            self.invocation.request_id,
-            pool.log_group,
-            self.environment.log_stream,
-            self.remaining_ms,
-        )
+        return lambda event, context: child.call(event, context, os.environ[TRACE_VARIABLE], real_s)
 
     def finish(self) -> None:
         latency_ms = 0 if self._over else self._pool.latency_ms
@@ -245,14 +227,9 @@ class Call:
             self._end()
 
     def _end(self) -> None:
-        invocation = self.invocation
-        invocation._ended_ms = self._scheduler.now_ms
-        if invocation.error is None:
-            invocation.outcome = "success"
-        else:
-            invocation.outcome = "timeout" if invocation.error.type == failures.TIMEOUT else "error"
+        self.invocation._end(self._scheduler.now_ms)
         self._pool.release(self.environment, reusable=self._reusable)
-        self._done(invocation)
+        self._done(self.invocation)
 
 
 def _bad_handler(pool: Pool, error: FunctionError) -> BadHandler:

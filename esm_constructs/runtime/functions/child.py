@@ -15,19 +15,17 @@ import signal
 import socket
 import subprocess
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from time import monotonic as real_time
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
 from esm_constructs.errors import BadHandler
 from esm_constructs.runtime.core.invocation import FunctionError
 from esm_constructs.runtime.functions import failures
 from esm_constructs.runtime.functions.code import Code
 from esm_constructs.runtime.functions.context import LambdaContext
-
-if TYPE_CHECKING:
-    from esm_constructs.runtime.functions.environment import Environment
 
 START_REAL_S = 30.0
 
@@ -52,14 +50,20 @@ class Overran(Exception):
 
 
 class Child:
-    def __init__(self, environment: Environment, code: Code, endpoint: Endpoint) -> None:
-        self._environment, self._endpoint = environment, endpoint
+    def __init__(
+        self,
+        code: Code,
+        variables: dict[str, str],
+        endpoint: Endpoint | str,
+        log: Callable[[str], None],
+    ) -> None:
+        """`endpoint` is one that this must serve and then close, or the URL of one that runs."""
+        self._endpoint, self._log = None if isinstance(endpoint, str) else endpoint, log
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._channel, theirs = socket.socketpair()
         bootstrap = _BOOTSTRAPS / ("node.cjs" if code.is_node else "python.py")
-        inherited = environment.workspace.variables.items()
-        variables = {k: v for k, v in inherited if not k.lower().endswith("_proxy")} | {
-            "AWS_ENDPOINT_URL": endpoint.url,
+        variables = {k: v for k, v in variables.items() if not k.lower().endswith("_proxy")} | {
+            "AWS_ENDPOINT_URL": endpoint if isinstance(endpoint, str) else endpoint.url,
             "PYTHONDONTWRITEBYTECODE": "1",
             "PYTHONUNBUFFERED": "1",
             "PYTHONUTF8": "1",
@@ -78,8 +82,7 @@ class Child:
                     start_new_session=True,
                 )
         except OSError as error:
-            self._channel.close()
-            endpoint.server_close()
+            self._hang_up()
             raise BadHandler(f"{code.interpreter} cannot be started: {error.strerror}.") from None
         assert self._process.stdout is not None
         self._output = self._process.stdout
@@ -89,12 +92,12 @@ class Child:
         """Wait until it has imported the handler."""
         self._answer("", START_REAL_S)
 
-    def call(self, event: Any, context: LambdaContext, real_s: float) -> bytes:
+    def call(self, event: Any, context: LambdaContext, trace: str, real_s: float) -> bytes:
         request = {
             "event": event,
             "context": {k: v for k, v in vars(context).items() if isinstance(v, str)},
             "remaining_ms": context.get_remaining_time_in_millis(),
-            "trace": os.environ["_X_AMZN_TRACE_ID"],
+            "trace": trace,
         }
         with suppress(OSError):  # If it has died, reading says so.
             self._channel.sendall(json.dumps(request).encode() + b"\n")
@@ -107,11 +110,11 @@ class Child:
                 self.close()
                 raise Overran
             began = real_time()
-            sources: list[Any] = [self._output, self._endpoint, self._channel]
+            sources: list[Any] = [*filter(None, (self._output, self._endpoint, self._channel))]
             ready, _, _ = select.select(sources, [], [], min(real_s, 0.2))
             real_s -= real_time() - began  # Time spent answering it is ours, and does not count.
             self._collect()
-            if self._endpoint in ready:
+            if self._endpoint and self._endpoint in ready:
                 self._endpoint.handle_request()
             elif self._channel in ready:
                 if not (chunk := self._receive()):
@@ -140,14 +143,23 @@ class Child:
         return self._process.returncode
 
     def _collect(self) -> None:
-        if (chunk := self._output.read1(1 << 20)) and (call := self._environment.call):  # type: ignore[attr-defined]
-            call.log(self._decoder.decode(chunk))
+        if chunk := self._output.read1(1 << 20):  # type: ignore[attr-defined]
+            self._log(self._decoder.decode(chunk))
 
-    def close(self) -> None:
+    def kill(self) -> None:
+        """From any thread."""
         if not self._output.closed:
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(self._process.pid, signal.SIGKILL)
+
+    def close(self) -> None:
+        if not self._output.closed:
+            self.kill()
             self._process.wait()
             self._output.close()
-            self._channel.close()
+            self._hang_up()
+
+    def _hang_up(self) -> None:
+        self._channel.close()
+        if self._endpoint:
             self._endpoint.server_close()

@@ -7,12 +7,15 @@ from dataclasses import dataclass, field
 
 from esm_constructs.model.function import Function
 from esm_constructs.model.resource import symbolic
+from esm_constructs.runtime.core.invocation import Invocation
+from esm_constructs.runtime.core.scheduler import EPOCH_MS
 
 CREDENTIALS = {
     "AWS_ACCESS_KEY_ID": "testing",
     "AWS_SECRET_ACCESS_KEY": "testing",
     "AWS_SESSION_TOKEN": "testing",
 }
+TRACE_VARIABLE = "_X_AMZN_TRACE_ID"
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,11 @@ class LambdaContext:
 
     def log(self, message: object) -> None:
         print(message, end="")
+
+
+def trace_header(invocation: Invocation) -> str:
+    digits, second = invocation.request_id[:8], (EPOCH_MS + invocation._started_ms) // 1000
+    return f"Root=1-{second:08x}-{digits * 3};Parent={digits * 2};Sampled=0"
 
 
 def log_group(function: Function) -> str:

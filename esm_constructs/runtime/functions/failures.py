@@ -9,9 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from esm_constructs.model import limits
-from esm_constructs.runtime.core.invocation import FunctionError
-
-TIMEOUT = "Sandbox.Timedout"
+from esm_constructs.runtime.core.invocation import TIMEOUT, FunctionError
 
 _OURS = str(Path(__file__).parents[2])
 

@@ -24,6 +24,8 @@ _PROCESS = threading.Lock()
 
 
 class Host:
+    is_live = False
+    """Whether time is real, so that any thread may wait."""
     _board: Switchboard
     open_endpoint: Callable[[], Endpoint]
     """For a child process. The world that answers it sets this."""
@@ -93,6 +95,9 @@ class Host:
                 self.relay.end(environment.strand)
                 environment.close()
         self._environments.clear()
+        self.clear_scratch()
+
+    def clear_scratch(self) -> None:
         for folder in self._scratch:
             sys.path_importer_cache.pop(str(Path(folder.name).resolve()), None)
             folder.cleanup()

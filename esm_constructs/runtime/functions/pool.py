@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
@@ -12,10 +13,11 @@ from esm_constructs.model.resource import symbolic
 from esm_constructs.model.unknown import is_known, known
 from esm_constructs.runtime.blueprint import needing_values
 from esm_constructs.runtime.core.invocation import Invocation
+from esm_constructs.runtime.core.scheduler import iso_time
 from esm_constructs.runtime.faults import ColdStart
 from esm_constructs.runtime.functions.call import MAX_REAL_S, Call
 from esm_constructs.runtime.functions.code import Code, Handler
-from esm_constructs.runtime.functions.context import log_group
+from esm_constructs.runtime.functions.context import LambdaContext, log_group, reserved_variables
 from esm_constructs.runtime.functions.environment import Environment
 from esm_constructs.runtime.functions.host import Host
 
@@ -23,8 +25,13 @@ from esm_constructs.runtime.functions.host import Host
 # leaves room for a slow machine; the ceiling keeps a 15-minute function from hanging a test.
 MIN_REAL_S = 5.0
 
+_NOT_INHERITED = ("AWS_DEFAULT_PROFILE", "AWS_ENDPOINT_URL", "AWS_PROFILE")
+
 
 class Pool:
+    most_environments = sys.maxsize
+    """Past this, a queue's poller adds no lanes."""
+
     def __init__(
         self,
         host: Host,
@@ -37,7 +44,7 @@ class Pool:
         self.host, self.model, self.title = host, model, title
         self.replacement, self.latency_ms = replacement, latency_ms
         self.timeout_ms = model.timeout_s * 1000
-        self.memory_mb, self.log_group = str(model.memory_mb), log_group(model)
+        self._memory_mb, self._log_group = str(model.memory_mb), log_group(model)
         self._real_s = min(max(model.timeout_s, MIN_REAL_S), MAX_REAL_S)
         self.reserved = model.reserved_concurrency
         self._interpreter = interpreter
@@ -70,6 +77,38 @@ class Pool:
             if self.replacement is None or not isinstance(stated, dict):
                 known(stated)
             return {name: symbolic(value) for name, value in stated.items() if is_known(value)}
+
+    def new_log_stream(self, version: str) -> str:
+        day = iso_time(self.host.scheduler.now_ms)[:10].replace("-", "/")
+        return f"{day}/[{version}]{self.host.ids.next().replace('-', '')}"
+
+    def environ(self, version: str, log_stream: str) -> dict[str, str]:
+        """All the variables of a new environment."""
+        outer = self.host.outer
+        return {
+            **{k: v for k, v in outer.variables.items() if not k.startswith(_NOT_INHERITED)},
+            "LANG": "en_US.UTF-8",
+            "TZ": ":UTC",
+            **self.variables,
+            **reserved_variables(self.model, version, log_stream),
+            "LAMBDA_RUNTIME_DIR": sys.prefix,
+            "LAMBDA_TASK_ROOT": str(self.code.root) if self.code else outer.directory,
+        }
+
+    def context(
+        self, invocation: Invocation, log_stream: str, remaining_ms: Callable[[], int]
+    ) -> LambdaContext:
+        route = invocation._route
+        return LambdaContext(
+            self.model.name,
+            route.version,
+            route.function_arn,
+            self._memory_mb,
+            invocation.request_id,
+            self._log_group,
+            log_stream,
+            remaining_ms,
+        )
 
     def invoke(self, invocation: Invocation, done: Callable[[Invocation], None]) -> bool:
         if self.reserved is not None and self.running >= self.reserved:

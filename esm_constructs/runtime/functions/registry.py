@@ -22,6 +22,7 @@ class Functions:
         self._deployment, self._host, self._title_of = deployment, host, title_of
         self.by_arn = {function.arn: function for function in deployment.all(Function)}
         self.pools: dict[Function, Pool] = {}
+        self.make_pool: Callable[..., Pool] = Pool
         self.handlers: dict[Function, Handler] = {}
         self.latencies_ms: dict[Function, int] = {}
         self.interpreters: dict[Function, str] = {}
@@ -47,7 +48,7 @@ class Functions:
     def pool(self, function: Function) -> Pool:
         if function not in self.pools:
             with needing_values(function):
-                self.pools[function] = Pool(
+                self.pools[function] = self.make_pool(
                     self._host,
                     function,
                     self._title_of(function),

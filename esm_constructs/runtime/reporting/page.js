@@ -16,8 +16,8 @@ async function unpack() {
   const bytes = Uint8Array.from(atob(byId("data").textContent), (each) => each.charCodeAt(0));
   const json = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"));
   const run = await new Response(json).json();
-  run.records = run.records.map(([source, number, id, body, fate, attempts, steps]) => (
-    { name: `${run.texts[source]} #${number}`, id, body, fate: run.texts[fate], attempts, steps }
+  run.records = run.records.map(([source, number, id, body, fate, attempts, settled, steps]) => (
+    { name: `${run.texts[source]} #${number}`, id, body, fate: run.texts[fate], attempts, settled, steps }
   ));
   return run;
 }
@@ -49,8 +49,8 @@ class Page {
     canvas.setAttribute("aria-describedby", "keys");
     const facts = figures.map(([what, text]) => make("div", {}, make("dt", {}, what), make("dd", {}, text)));
     byId("mappings").append(make("h3", {}, name), make("dl", {}, ...facts), canvas);
-    const spans = records.map((index) => this.run.records[index]).map(({ steps, fate }) => (
-      [steps[0][0], fate === "pending" ? Infinity : steps.at(-1)[0]]
+    const spans = records.map((index) => this.run.records[index]).map(({ steps, settled }) => (
+      [steps[0][0], Math.round((settled ?? Infinity) * 1000)]
     ));
     const chart = new Chart(canvas, this.view, calls.map((index) => this.run.calls[index]), spans);
     for (const call of chart.calls) Object.assign(call, { chart, mapping: name });

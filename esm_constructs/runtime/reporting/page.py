@@ -59,6 +59,7 @@ def _data(wiring: Wiring) -> dict[str, Any]:
         for record in call.records:
             attempts[record].append(call)
     struck = {_nearest(strike, attempts[strike.records[0]]) for strike in trace.strikes}
+    copies = " The list also has the copies that dead-letter queues took."
     texts: dict[str, int] = {}
 
     def shared(text: str) -> int:
@@ -71,7 +72,7 @@ def _data(wiring: Wiring) -> dict[str, Any]:
         ]
         names = shared(record.source), record.number, record.id
         body = _cut(story.gist(record), BODY_CHARACTERS)
-        return [*names, body, shared(record.fate), len(attempts[record]), steps]
+        return [*names, body, shared(record.fate), len(attempts[record]), record.settled_s, steps]
 
     def of_call(call: Invocation) -> dict[str, Any]:
         details = {
@@ -82,12 +83,11 @@ def _data(wiring: Wiring) -> dict[str, Any]:
             "retry": any(attempts[record][0] is not call for record in call.records),
             "fault": call in struck,
         }
+        gathered = call.records and not call._batch.why
         return {
-            "opened": call._started_ms
-            if call._batch.why or not call.records
-            else call._batch.opened_ms,
-            "start": call._started_ms,
-            "end": trace.now_ms if call._ended_ms is None else call._ended_ms,
+            "opened": trace.elapsed_ms(call._batch.opened_ms if gathered else call._started_ms),
+            "start": trace.elapsed_ms(call._started_ms),
+            "end": trace.elapsed_ms(call._ended_ms),
             "outcome": call.outcome or "running",
             "batching": shared(story.batching(call)),
             "records": [record_at[record] for record in call.records if record in record_at],
@@ -95,8 +95,8 @@ def _data(wiring: Wiring) -> dict[str, Any]:
         }
 
     return {
-        "total": timeline.total(trace),
-        "end": trace.now_ms,
+        "total": timeline.total(trace) + copies * bool(trace.moved),
+        "end": trace.elapsed_ms(),
         "warnings": list(timeline.warnings(trace)),
         "mappings": [
             {

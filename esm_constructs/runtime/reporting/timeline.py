@@ -20,7 +20,7 @@ _STORIES = 3
 
 def as_json(trace: Trace) -> dict[str, Any]:
     return {
-        "seconds": trace.now_ms / 1000,
+        "seconds": trace.elapsed_ms() / 1000,
         "invocations": [
             {
                 "mapping": call.mapping,
@@ -86,7 +86,7 @@ def total(trace: Trace) -> str:
     fates = Counter(record.fate for record in trace.records)
     return (
         f"{count(len(trace.records), 'record')} in {count(len(trace.invocations), 'invocation')} "
-        f"over {trace.now_ms / 1000:,.10g} virtual seconds"
+        f"over {trace.elapsed_ms() / 1000:,.10g} {'virtual ' * (not trace.elapsed_ms(0))}seconds"
         + f": {', '.join(f'{number:,} {fate}' for fate, number in fates.most_common())}"
         * bool(fates)
         + "."
@@ -113,7 +113,7 @@ def _invocations(shown: Sequence[Invocation], logs: bool) -> Iterator[str]:
         yield "No function was invoked."
         return
     rows = [
-        (seconds(c._started_ms), c.mapping, _spans(c.records), c.closed_by, outcome(c))
+        (seconds(c.started_s * 1000), c.mapping, spans(c.records), c.closed_by, outcome(c))
         for c in shown
     ]
     head, *lines = table([("TIME", "MAPPING", "RECORDS", "CLOSED BY", "OUTCOME"), *rows], [0])
@@ -131,7 +131,7 @@ def _records(records: list[Record]) -> Iterator[str]:
         (
             label(record),
             record.fate,
-            "" if record.fate == "pending" else seconds(record._settled_ms),
+            "" if record.settled_s is None else seconds(record.settled_s * 1000),
             str(record.receives),
             one_line(gist(record), 60),
         )
@@ -147,7 +147,7 @@ def _more(left_out: int, noun: str) -> Iterator[str]:
         yield f"... and {count(left_out, f'more {noun}')}. --format json has them all."
 
 
-def _spans(records: list[Record]) -> str:
+def spans(records: list[Record]) -> str:
     """Such as `#1-3 #7`."""
     spans: list[list[int]] = []
     for number in (record.number for record in records):

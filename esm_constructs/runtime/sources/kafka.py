@@ -12,7 +12,7 @@ from esm_constructs.model import limits
 from esm_constructs.model.filters import Payload
 from esm_constructs.model.mapping import Mapping
 from esm_constructs.runtime.core.log import Entry, Log, Shard
-from esm_constructs.runtime.core.record import Delivery
+from esm_constructs.runtime.core.record import Delivery, Record
 from esm_constructs.runtime.core.scheduler import EPOCH_MS, Scheduler
 from esm_constructs.runtime.core.trace import Trace
 from esm_constructs.runtime.sources.payloads import Body, base64, body_of, json_bytes, raw
@@ -25,14 +25,11 @@ Headers = MappingOf[str, object] | Iterable[tuple[str, object]]
 
 
 class KafkaRecord(Entry):
-    __slots__ = ("headers", "partition")
+    __slots__ = ("headers", "offset", "partition")
 
     partition: int
+    offset: int
     headers: list[tuple[str, bytes]]
-
-    @property
-    def offset(self) -> int:
-        return self.position
 
 
 class Topic(Log):
@@ -41,6 +38,13 @@ class Topic(Log):
         self.cluster = cluster
         self.committed: dict[str, dict[Shard, int]] = {}
         """The offsets that each consumer group left behind."""
+
+    @property
+    def partitions(self) -> int:
+        return len(self.shards)
+
+    def records(self) -> list[Record]:
+        return [record for shard in self.shards for record in shard.entries[shard.forgotten :]]
 
     def grow(self, partitions: int) -> None:
         numbers = range(len(self.shards), partitions)
@@ -62,14 +66,18 @@ class Topic(Log):
             raise ServiceError("MESSAGE_TOO_LARGE", message)
         shard, record = self.shards[partition], KafkaRecord()
         record.id, record.partition = f"{shard.id}:{len(shard.entries)}", partition
-        record.body, record.key = value, key
-        pairs = headers.items() if isinstance(headers, MappingOf) else headers
-        try:
-            record.headers = [(str(name), raw(body_of(item))) for name, item in pairs]
-        except (TypeError, ValueError):
-            raise InvalidInput(f"The headers are {headers!r:.60}. Give a dict.") from None
+        record.body, record.key, record.offset = value, key, len(shard.entries)
+        record.headers = header_list(headers)
         self.append(shard, record)
         return record
+
+
+def header_list(headers: Headers) -> list[tuple[str, bytes]]:
+    pairs = headers.items() if isinstance(headers, MappingOf) else headers
+    try:
+        return [(str(name), raw(body_of(item))) for name, item in pairs]
+    except (TypeError, ValueError):
+        raise InvalidInput(f"The headers are {headers!r:.60}. Give a dict.") from None
 
 
 def identify(identifier: Any) -> str | None:
@@ -120,7 +128,7 @@ class KafkaShape:
         return {
             "topic": self._topic.title,
             "partition": record.partition,
-            "offset": record.position,
+            "offset": record.offset,
             "timestamp": EPOCH_MS + record._sent_ms,
             "timestampType": "CREATE_TIME",
             **{name: base64(part) for name, part in parts.items() if part is not None},

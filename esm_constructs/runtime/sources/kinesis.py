@@ -54,6 +54,12 @@ def _time_bytes(time_ms: int) -> int:
     return len(repr((EPOCH_MS + time_ms) / 1000))
 
 
+def event_bytes(record: KinesisRecord, sent_ms: int) -> int:
+    """What it adds to the record of an empty one."""
+    data_bytes = (len(raw(record.body)) + 2) // 3 * 4
+    return data_bytes + _hash_and_size(record.key)[2] + _time_bytes(sent_ms)
+
+
 class Stream(Log):
     def __init__(self, model: Resource, title: str, scheduler: Scheduler, trace: Trace) -> None:
         hours = model.read(integer, "RetentionPeriodHours") or limits.STREAM_RETENTION_HOURS
@@ -63,7 +69,7 @@ class Stream(Log):
             model.read(integer, "MaxRecordSizeInKiB") or limits.KINESIS_RECORD_KIB
         )
         self._count = 0
-        self.open: list[KinesisShard] = []
+        self.open_shards: list[KinesisShard] = []
         count = model.read(integer, "ShardCount") or limits.KINESIS_ON_DEMAND_SHARDS
         edges = [HASH_KEYS * number // count for number in range(count + 1)]
         self._replace((), *map(range, edges, edges[1:]))
@@ -90,15 +96,14 @@ class Stream(Log):
 
     def put(self, body: Body, key: str, hash_key: str | None = None) -> KinesisRecord:
         self.check(body, key)
-        hashed, _, key_bytes = _hash_and_size(key)
+        hashed = _hash_and_size(key)[0]
         if hash_key is not None:
             hashed = self._hash_key(hash_key)
         record = KinesisRecord()
         record.id, record.body, record.key = self.next_sequence, body, key
         self._count += 1
-        data_bytes = (len(raw(body)) + 2) // 3 * 4
-        record.event_bytes = data_bytes + key_bytes + _time_bytes(self.scheduler.now_ms)
-        self.append(self.open[bisect_right(self._edges, hashed) - 1], record)
+        record.event_bytes = event_bytes(record, self.scheduler.now_ms)
+        self.append(self.open_shards[bisect_right(self._edges, hashed) - 1], record)
         return record
 
     def _hash_key(self, value: object) -> int:
@@ -109,7 +114,7 @@ class Stream(Log):
     def shard(self, id: str) -> KinesisShard:
         if found := next((shard for shard in self.shards if shard.id == id), None):
             return cast("KinesisShard", found)
-        names = ", ".join(shard.id for shard in self.open[:10])
+        names = ", ".join(shard.id for shard in self.open_shards[:10])
         raise self.refusal(f"there is no shard {id!r}. Open: {names}", "ResourceNotFoundException")
 
     def split(self, id: str, at: object = None) -> None:
@@ -129,10 +134,10 @@ class Stream(Log):
         """To equal shards, by splitting at each new edge and merging across each old one."""
         wanted = {HASH_KEYS * number // count for number in range(count)}
         for edge in sorted(wanted - set(self._edges)):
-            self.split(self.open[bisect_right(self._edges, edge) - 1].id, edge)
+            self.split(self.open_shards[bisect_right(self._edges, edge) - 1].id, edge)
         for edge in sorted(set(self._edges) - wanted):
             index = self._edges.index(edge)
-            self.merge(self.open[index - 1].id, self.open[index].id)
+            self.merge(self.open_shards[index - 1].id, self.open_shards[index].id)
 
     def _open_shard(self, id: str) -> KinesisShard:
         if (shard := self.shard(id)).closed:
@@ -144,9 +149,9 @@ class Stream(Log):
         for number, keys in enumerate(ranges, len(self.shards)):
             children.append(child := KinesisShard(self, f"shardId-{number:012d}", parents))
             child.keys, child.first_sequence = keys, self.next_sequence
-        staying = [shard for shard in self.open if shard not in parents]
-        self.open = sorted(staying + children, key=lambda shard: shard.keys.start)
-        self._edges = [shard.keys.start for shard in self.open]
+        staying = [shard for shard in self.open_shards if shard not in parents]
+        self.open_shards = sorted(staying + children, key=lambda shard: shard.keys.start)
+        self._edges = [shard.keys.start for shard in self.open_shards]
         self.reshard(*children)
 
 

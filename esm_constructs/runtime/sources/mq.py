@@ -38,10 +38,10 @@ class BrokerQueue:
         self._count = 0
 
     def publish(self, body: Body, headers: dict[str, Any], properties: dict[str, Any]) -> Record:
-        self.trace.admit(message := self._enter(body, headers, self.shape.checked(properties)))
+        self.trace.admit(message := self.enter(body, headers, self.shape.checked(properties)))
         return message
 
-    def _enter(
+    def enter(
         self, body: Body, headers: dict[str, Any], properties: dict[str, Any]
     ) -> BrokerMessage:
         self._count += 1
@@ -49,11 +49,14 @@ class BrokerQueue:
         message.id = f"ID:{self.shape.broker_id}-1:1:1:1:{self._count}"
         message.body, message.headers, message.properties = body, headers, properties
         message.queue, message.number, message._sent_ms = self, self._count, self._scheduler.now_ms
-        message.receives, message._fate = 0, "pending"
+        message.receives, message._fate, message.redelivered = 0, "pending", False
         self.messages[message.number] = message
         heapq.heappush(self._ready, message.number)
         self.wake_watchers()
         return message
+
+    def unsettled(self) -> list[Record]:
+        return list(self.messages.values())
 
     def wake_watchers(self) -> None:
         for wake in self.watchers:
@@ -76,13 +79,17 @@ class BrokerQueue:
     def put_back(self, message: BrokerMessage) -> None:
         most = limits.ACTIVEMQ_DELIVERIES + self.trace.reprieve(message)
         if self.dead_letters and message.receives >= most:
-            self.remove(message, "dead-lettered")
-            moved = self.dead_letters._enter(message.body, message.headers, message.properties)
-            self.trace.move(message, moved)
+            self.dead_letter(message)
         else:
             again_ms = self._scheduler.now_ms + limits.REDELIVERY_MS
             heapq.heappush(self._resting, (again_ms, message.number))
             self.wake_watchers()
+
+    def dead_letter(self, message: BrokerMessage) -> None:
+        assert self.dead_letters is not None
+        self.remove(message, "dead-lettered")
+        moved = self.dead_letters.enter(message.body, message.headers, message.properties)
+        self.trace.move(message, moved)
 
     def next_change_ms(self) -> int | None:
         self.peek()

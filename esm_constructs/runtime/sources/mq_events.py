@@ -40,9 +40,11 @@ _NOT_SETTABLE = ("expiration", "headers", "timestamp")
 
 
 class BrokerMessage(Record):
-    __slots__ = ("headers", "properties", "queue")
+    __slots__ = ("headers", "properties", "queue", "redelivered")
 
     queue: Home
+    redelivered: bool
+    """Whether a real broker had handed it out before."""
     headers: dict[str, Any]
     properties: dict[str, Any]
 
@@ -83,7 +85,7 @@ class BrokerShape:
         return {"eventSource": "aws:mq", "eventSourceArn": self.arn, "messages": records}
 
     def record(self, message: BrokerMessage, receives: int) -> dict[str, Any]:
-        sent_ms, again = EPOCH_MS + message._sent_ms, receives > 1
+        sent_ms, again = EPOCH_MS + message._sent_ms, receives > 1 or message.redelivered
         if self.rabbit:
             headers = {
                 name: {"bytes": list(raw(value))} if isinstance(value, str | bytes) else value

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 from esm_constructs.errors import TemplateError
 from esm_constructs.model.arn import Arn
@@ -26,6 +26,7 @@ from esm_constructs.runtime.sources.mq import DEAD_LETTERS, BrokerQueue
 from esm_constructs.runtime.sources.mq_events import BrokerShape
 from esm_constructs.runtime.sources.sqs.queues import Queues
 
+T = TypeVar("T")
 STREAM = "AWS::Kinesis::Stream"
 
 
@@ -56,6 +57,8 @@ class Sources:
         self.topics: dict[tuple[str, str], Topic] = {}
         self.broker_queues: dict[BrokerShape, BrokerQueue] = {}
         self.databases: dict[tuple[str, str], Database] = {}
+        self.twins: dict[object, Any] = {}
+        """For a source that is real, what writes to it, with the same methods as ours."""
         self._add_queues()
         for model in deployment.of_type(STREAM):
             with needing_values(model):
@@ -64,6 +67,10 @@ class Sources:
             with needing_values(table):
                 if table.view_type:
                     self.add_table_stream(table.stream_arn, table.view_type, title_of(table))
+
+    def real(self, source: T) -> T:
+        twin: T = self.twins.get(source, source)
+        return twin
 
     def _add_queues(self) -> None:
         for model in self._deployment.all(Queue):

@@ -55,9 +55,33 @@ def test_a_fifo_group_never_overlaps_itself():
     explore(tight, scenario, runs=100, durations={"Fn": 2})
 
 
-@pytest.mark.parametrize("receives", [1, 2])
-def test_faults_do_not_use_up_the_receives(receives):
-    explore(sqs_template(max_receives=receives, **window(5)), one_processed, runs=80)
+def test_faults_do_not_use_up_the_receives():
+    explore(sqs_template(max_receives=2, **window(5)), one_processed, runs=80)
+    with pytest.warns(DeliveryWarning, match="Allow more receives"):
+        explore(sqs_template(max_receives=1), one_processed, runs=40)
+
+
+def test_faults_are_aimed_at_the_attempt_that_succeeded():
+    def handler(event, context):
+        assert int(event["Records"][0]["attributes"]["ApproximateReceiveCount"]) > 3
+
+    def scenario(runtime):
+        one_processed(runtime)
+        assert sum(call.outcome == "success" for call in runtime.invocations) == 1
+
+    with pytest.raises(Counterexample, match="record=1, attempt=4"):
+        explore(sqs_template(), scenario, runs=10, handlers={"Fn": handler})
+
+
+def test_a_value_that_is_read_early_and_asserted_late():
+    def scenario(runtime):
+        first = runtime.queue("Queue").send("x")
+        runtime.run_for(5)
+        early = first.fate
+        one_processed(runtime)
+        assert early == "processed"
+
+    explore(sqs_template(), scenario, runs=40)
 
 
 def test_nor_does_a_lock_that_outlasts_them():
@@ -91,7 +115,7 @@ def test_a_scenario_that_looks_too_soon_is_warned_and_not_failed():
         runtime.run_for(0)
         assert record.fate == "processed"
 
-    with pytest.warns(DeliveryWarning, match="before the faults were over"):
+    with pytest.warns(DeliveryWarning, match="stops before they return"):
         explore(sqs_template(), scenario, runs=40)
 
 

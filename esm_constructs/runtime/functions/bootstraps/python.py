@@ -79,7 +79,8 @@ def main() -> None:
         os._exit(0)  # The runtime has gone, whatever the handler is doing.
 
     threading.Thread(target=listen, daemon=True).start()
-    logging.basicConfig(stream=sys.stdout, format="[%(levelname)s]\t%(message)s")
+    level = os.environ.get("AWS_LAMBDA_LOG_LEVEL", "WARNING").replace("TRACE", "DEBUG")
+    logging.basicConfig(stream=sys.stdout, format="[%(levelname)s]\t%(message)s", level=level)
     del sys.path[0]
     handler = load()
     answer = handler if isinstance(handler, dict) else {}

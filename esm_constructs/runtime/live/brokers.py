@@ -1,0 +1,81 @@
+"""A real broker's queue, copied into an embedded one as the broker hands its messages out.
+
+A message stays unacknowledged while it is retried, as it does in ActiveMQ's own client. If the
+connection is lost, the broker hands out again all that it had not been told of.
+"""
+
+from __future__ import annotations
+
+from collections import deque
+from typing import Any
+
+from esm_constructs.model import limits
+from esm_constructs.runtime.core.record import Fate
+from esm_constructs.runtime.live.feed import Feed, Setting
+from esm_constructs.runtime.sources.mq import BrokerQueue, BrokerReader
+from esm_constructs.runtime.sources.mq_events import BrokerMessage
+from esm_constructs.runtime.sources.payloads import Body, raw
+
+
+class _Copy(BrokerQueue):
+    tags: dict[BrokerMessage, Any]
+    settled: deque[tuple[Any, Fate]]
+
+    def remove(self, message: BrokerMessage, fate: Fate) -> None:
+        super().remove(message, fate)
+        if (tag := self.tags.pop(message, None)) is not None:
+            self.settled.append((tag, fate))
+
+    def dead_letter(self, message: BrokerMessage) -> None:
+        self.remove(message, "dead-lettered")
+
+
+class BrokerFeed(Feed):
+    source: _Copy
+
+    def __init__(self, setting: Setting, queue: BrokerQueue) -> None:
+        super().__init__(setting, queue)
+        self.shape = queue.shape
+        self.source = _Copy(queue.shape, queue.dead_letters, self.clock, self.trace)
+        self.forget_tags()
+
+    def reader(self, embedded: Any) -> BrokerReader:
+        return BrokerReader(self.source)
+
+    @property
+    def prefetch(self) -> int:
+        lanes = 1 if self.shape.rabbit else limits.ACTIVEMQ_CONCURRENCY
+        return min((lanes + 1) * self.mapping.batch_size, 30_000)
+
+    @property
+    def pause_s(self) -> float:
+        return 0.005 if self.source.tags or self.source.settled else 0.25
+
+    def forget_tags(self) -> None:
+        """They mean nothing on a new connection."""
+        with self.clock:
+            self.source.tags, self.source.settled = {}, deque()
+
+    def copy(
+        self, tag: Any, body: Body, headers: dict[str, Any], properties: dict[str, Any]
+    ) -> BrokerMessage:
+        """Inside the caller's turn, in which it adds what else it knows."""
+        self.trace.admit(message := self.source.enter(body, headers, properties))
+        self.source.tags[message] = tag
+        self.saw(raw(body), message)
+        return message
+
+    def flush(self) -> None:
+        while self.source.settled:
+            self.acknowledge(*self.source.settled.popleft())
+
+    def acknowledge(self, tag: Any, fate: Fate) -> None:
+        raise NotImplementedError
+
+    def transmit(self, body: Body, headers: dict[str, Any], properties: dict[str, Any]) -> None:
+        raise NotImplementedError
+
+    def publish(self, body: Body, headers: dict[str, Any], properties: dict[str, Any]) -> Any:
+        with self.sending():
+            self.transmit(body, headers, self.shape.checked(properties))
+        return self.sent(raw(body), self.shape.queue, body, repeats=True)

@@ -1,0 +1,147 @@
+"""A MongoDB change stream, in the place of DocumentDB's."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+from bson import Timestamp, json_util
+from pymongo import MongoClient, errors
+from pymongo.errors import PyMongoError
+
+from esm_constructs.errors import ServiceError
+from esm_constructs.runtime.live.mirror import LogFeed
+from esm_constructs.runtime.sources.documentdb import Change, Document, extended_json
+from esm_constructs.runtime.sources.payloads import compact
+
+_SHARD = "the change stream"
+_FIELDS = ("_id", "clusterTime", "documentKey", "fullDocument", "ns", "operationType")
+_DELTA = ("updatedFields", "removedFields")
+_REFUSED_LOGIN, _HISTORY_LOST = (13, 18), (280, 286)
+
+
+class MongoFeed(LogFeed):
+    errors = (PyMongoError,)
+    _changes: Any = None
+    _token: Any = None
+    """What resumes after the last change that was copied."""
+
+    @cached_property
+    def _database(self) -> Any:
+        address, (user, password) = self.address, self.address.login("")
+        client: Any = MongoClient(
+            address.host,
+            address.parts.port,
+            username=user or None,
+            password=password or None,
+            authSource=address.parts.path.strip("/") or "admin",
+            directConnection=True,  # So that it follows no other member of the replica set.
+            serverSelectionTimeoutMS=3_000,
+        )
+        return client[self.embedded.title]
+
+    def describe(self, error: Exception) -> object:
+        if isinstance(error, errors.OperationFailure):
+            refused = error.code in _REFUSED_LOGIN
+            said = (error.details or {}).get("errmsg", error)
+            return "it refused the user name or the password" if refused else said
+        return "nothing answers there" if isinstance(error, errors.ConnectionFailure) else error
+
+    def connect(self) -> None:
+        mapping, database = self.mapping, self._database
+        identity = str(self.address), database.name, mapping.collection
+        self._checkpoint = saved = self.checkpoints.open(self.title, identity, self.since_ms)
+        if token := self._token or saved.positions.get(_SHARD):
+            start = {"start_after": token}
+        else:
+            oldest = database.client.local["oplog.rs"].find_one(sort=[("$natural", 1)]) or {}
+            since = Timestamp(saved.since_ms // 1000, 0)
+            start = {"start_at_operation_time": max(since, oldest.get("ts", since))}
+        watched = database[mapping.collection] if mapping.collection else database
+        lookup = "updateLookup" if mapping.full_document == "UpdateLookup" else None
+        try:
+            self._changes = watched.watch(full_document=lookup, max_await_time_ms=250, **start)
+        except errors.OperationFailure as error:
+            if not (token and error.code in _HISTORY_LOST):
+                raise
+            self.say("The checkpoint is no longer in the change stream, so it starts afresh.")
+            self._token = None
+            saved.clear()
+            self.connect()
+
+    def pump(self) -> None:
+        shard = self.shard(_SHARD)
+        if not self._changes.alive:  # Its collection was dropped.
+            self.connect()
+        elif not self.has_room(shard):
+            self.stopping.wait(0.05)
+        else:
+            for _ in range(100):
+                if (found := self._changes.try_next()) is None:
+                    break
+                self._token, change = found["_id"], _change(found)
+                key = found["operationType"], compact(change.body.get("documentKey"))
+                self.copy(shard, change, found["clusterTime"].time * 1000, self._token, key)
+        self.flush()
+
+    def flush(self) -> None:
+        self._checkpoint.advance(self.settled())
+
+    def disconnect(self) -> None:
+        if (database := vars(self).pop("_database", None)) is not None:
+            database.client.close()
+
+    # For a test
+
+    def find(self, collection: str, query: Mapping[str, Any]) -> Document | None:
+        with self.plainly():
+            found = self._database[collection].find_one(_native(extended_json(query)))
+        return dict(_plain(found)) if found else None
+
+    def insert(self, collection: str, document: Document) -> Any:
+        with self.sending():
+            try:
+                self._database[collection].insert_one(native := _native(document))
+            except errors.DuplicateKeyError as error:
+                raise ServiceError("DuplicateKey", str(self.describe(error))) from None
+        return self._sent("insert", _plain(native))
+
+    def update(self, collection: str, old: Document, update: Document) -> Any:
+        with self.sending():
+            done = self._database[collection].update_one(_key(old), _native(update))
+        return self._sent("update", old) if done.modified_count else None
+
+    def write(self, collection: str, operation: str, document: Document) -> Any:
+        with self.sending():
+            if operation == "delete":
+                self._database[collection].delete_one(_key(document))
+            else:
+                self._database[collection].replace_one(_key(document), _native(document))
+        return self._sent(operation, document)
+
+    def _sent(self, operation: str, document: Document) -> Any:
+        key = compact({"_id": document["_id"]})
+        return self.sent((operation, key), key, document, repeats=True)
+
+
+def _change(found: dict[str, Any]) -> Change:
+    change = Change()
+    change.body = _plain({name: found[name] for name in _FIELDS if found.get(name) is not None})
+    if delta := found.get("updateDescription"):
+        change.body["updateDescription"] = _plain({name: delta[name] for name in _DELTA})
+    change.id, change.key = found["_id"]["_data"], found.get("ns", {}).get("coll")
+    return change
+
+
+def _plain(value: Any) -> Any:
+    return json.loads(json_util.dumps(value, json_options=json_util.RELAXED_JSON_OPTIONS))
+
+
+def _native(value: Any) -> Any:
+    return json_util.loads(json.dumps(value))
+
+
+def _key(document: Document) -> Any:
+    return _native({"_id": document["_id"]})

@@ -1,0 +1,114 @@
+"""A real RabbitMQ queue, over AMQP 0-9-1."""
+
+from __future__ import annotations
+
+import json
+import threading
+from contextlib import suppress
+from typing import Any
+from urllib.parse import unquote
+
+import amqp
+
+from esm_constructs.runtime.core.record import Fate
+from esm_constructs.runtime.core.scheduler import EPOCH_MS
+from esm_constructs.runtime.live.brokers import BrokerFeed
+from esm_constructs.runtime.sources.payloads import Body, raw
+
+_PROPERTIES = {
+    "app_id": "appId",
+    "cluster_id": "clusterId",
+    "content_encoding": "contentEncoding",
+    "content_type": "contentType",
+    "correlation_id": "correlationId",
+    "delivery_mode": "deliveryMode",
+    "expiration": "expiration",
+    "message_id": "messageId",
+    "priority": "priority",
+    "reply_to": "replyTo",
+    "type": "type",
+    "user_id": "userId",
+}
+
+
+class RabbitFeed(BrokerFeed):
+    errors = (amqp.exceptions.AMQPError,)
+    _connection: Any = None
+    _publisher: Any = None
+    _publishing = threading.Lock()
+
+    def describe(self, error: Exception) -> object:
+        if isinstance(error, amqp.exceptions.AccessRefused):
+            return "it refused the user name or the password"
+        if isinstance(error, amqp.exceptions.NotFound):
+            return f"it has no queue {self.shape.queue}. Give --create to make it"
+        return "nothing answers there" if isinstance(error, OSError) else error
+
+    def _channel(self, **options: Any) -> Any:
+        address, (user, password) = self.address, self.address.login("guest")
+        host = f"[{address.host}]" if ":" in address.host else address.host
+        connection = amqp.Connection(
+            f"{host}:{address.parts.port or 5672}",
+            user,
+            password,
+            virtual_host=unquote(address.parts.path[1:]) or self.shape.virtual_host,
+            connect_timeout=3,
+            **options,
+        )
+        connection.connect()
+        (channel := connection.channel()).auto_decode = False
+        try:
+            channel.queue_declare(self.shape.queue, passive=True)
+        except amqp.exceptions.NotFound:
+            if not self.may_create:
+                connection.collect()
+                raise
+            channel.queue_declare(self.shape.queue, durable=True, auto_delete=False)
+        return channel
+
+    def connect(self) -> None:
+        self._reader = channel = self._channel()
+        self._connection = channel.connection
+        self.forget_tags()
+        channel.basic_qos(0, self.prefetch, False)
+        channel.basic_consume(self.shape.queue, callback=self._arrived)
+
+    def _arrived(self, given: Any) -> None:
+        stated = given.properties
+        properties = {
+            ours: stated[theirs] for theirs, ours in _PROPERTIES.items() if theirs in stated
+        }
+        headers = {
+            name: value if isinstance(value, bytes) else json.loads(json.dumps(value, default=str))
+            for name, value in (stated.get("application_headers") or {}).items()
+        }
+        with self.clock:
+            message = self.copy(given.delivery_tag, bytes(raw(given.body)), headers, properties)
+            message.redelivered = given.delivery_info["redelivered"]
+            if "timestamp" in stated:
+                message._sent_ms = stated["timestamp"] * 1000 - EPOCH_MS
+
+    def pump(self) -> None:
+        with suppress(TimeoutError):
+            self._connection.drain_events(self.pause_s)
+        self.flush()
+
+    def acknowledge(self, tag: Any, fate: Fate) -> None:
+        self._reader.basic_ack(tag)
+
+    def disconnect(self) -> None:
+        publisher, self._publisher = self._publisher, None
+        connection, self._connection = self._connection, None
+        for each in filter(None, (connection, publisher and publisher.connection)):
+            with suppress(OSError, *self.errors):
+                each.close()
+            each.collect()
+
+    def transmit(self, body: Body, headers: dict[str, Any], properties: dict[str, Any]) -> None:
+        stated = {
+            theirs: properties[ours] for theirs, ours in _PROPERTIES.items() if ours in properties
+        }
+        message = amqp.Message(raw(body), application_headers=headers, **stated)
+        with self._publishing:
+            self._publisher = self._publisher or self._channel(confirm_publish=True)
+            self._publisher.basic_publish(message, routing_key=self.shape.queue)

@@ -1,0 +1,104 @@
+"""Finding the template's queues, streams and tables at an endpoint, and creating those it lacks."""
+
+from __future__ import annotations
+
+import json
+import time
+from collections.abc import Callable
+from typing import Any
+
+from botocore import xform_name
+from botocore.exceptions import ClientError
+
+from esm_constructs.errors import ConnectionFailed
+from esm_constructs.model.resource import Resource, symbolic
+from esm_constructs.model.table import Table
+from esm_constructs.runtime.aws.provisioning import create_table
+from esm_constructs.runtime.live.endpoints import Endpoints
+from esm_constructs.runtime.sources.kinesis import Stream
+from esm_constructs.runtime.sources.sqs.store import Store
+
+_MISSING = ("NonExistentQueue", "QueueDoesNotExist", "ResourceNotFoundException")
+_QUEUE_SETTINGS = (
+    "ContentBasedDeduplication DeduplicationScope DelaySeconds FifoQueue MessageRetentionPeriod "
+    "VisibilityTimeout"
+)
+_CREATION_S = 30
+
+
+class Resources:
+    def __init__(self, endpoints: Endpoints, names: dict[str, str], *, create: bool) -> None:
+        """`names` are those at the endpoint, by the template's physical names."""
+        self._endpoints, self._create = endpoints, create
+        endpoints.renames |= names
+
+    def name(self, model: Resource) -> str:
+        return self._endpoints.renames.get(model.name, model.name)
+
+    def queue(self, store: Store) -> tuple[str, dict[str, str]]:
+        """Its URL and its attributes."""
+        sqs, model = self._endpoints.client("sqs", store.model.region), store.model
+
+        def create() -> None:
+            stated = {k: symbolic(model.get(k)) for k in _QUEUE_SETTINGS.split() if model.get(k)}
+            stated["VisibilityTimeout"] = str(model.visibility_s)
+            if store.dead_letters:
+                target = {"deadLetterTargetArn": self.queue(store.dead_letters)[1]["QueueArn"]}
+                stated["RedrivePolicy"] = json.dumps(
+                    target | {"maxReceiveCount": model.max_receives}
+                )
+            sqs.create_queue(QueueName=self.name(model), Attributes=stated)
+
+        url = self._found(model, lambda name: sqs.get_queue_url(QueueName=name)["QueueUrl"], create)
+        self._endpoints.renames[store.url] = url
+        return url, sqs.get_queue_attributes(QueueUrl=url, AttributeNames=["All"])["Attributes"]
+
+    def stream(self, stream: Stream) -> dict[str, Any]:
+        kinesis, model = self._endpoints.client("kinesis", stream.model.region), stream.model
+
+        def look(name: str) -> Any:
+            found = kinesis.describe_stream(StreamName=name)["StreamDescription"]
+            return found if found["StreamStatus"] != "CREATING" else None
+
+        def create() -> None:
+            kinesis.create_stream(StreamName=self.name(model), ShardCount=len(stream.open_shards))
+
+        found: dict[str, Any] = self._found(model, look, create)
+        self._endpoints.renames[model.arn] = found["StreamARN"]
+        return found
+
+    def table(self, table: Resource) -> dict[str, Any]:
+        dynamodb = self._endpoints.client("dynamodb", table.region)
+
+        def look(name: str) -> Any:
+            found = dynamodb.describe_table(TableName=name)["Table"]
+            return found if found["TableStatus"] != "CREATING" else None
+
+        def call(operation: str, **given: Any) -> None:
+            stated = {key: value for key, value in given.items() if value not in (None, [])}
+            getattr(dynamodb, xform_name(operation))(**stated | {"TableName": self.name(table)})
+
+        create = (lambda: create_table(table, call)) if isinstance(table, Table) else None
+        found: dict[str, Any] = self._found(table, look, create)
+        return found
+
+    def _found(
+        self, model: Resource, look: Callable[[str], Any], create: Callable[[], None] | None
+    ) -> Any:
+        name, deadline_s = self.name(model), time.monotonic() + _CREATION_S
+        while time.monotonic() < deadline_s:
+            try:
+                if found := look(name):
+                    return found
+                time.sleep(0.1)
+            except ClientError as error:
+                if not error.response["Error"].get("Code", "").endswith(_MISSING):
+                    raise
+                if not (self._create and create):
+                    break
+                create()
+                create = None
+        raise ConnectionFailed(
+            f"The endpoint has no {name}, which is {model.path}. Give --create to make it, or "
+            f"--name {model.path}=NAME if it has another name there."
+        )

@@ -1,0 +1,171 @@
+"""Real components, each a child process on loopback with a folder of its own."""
+
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+HOST = "127.0.0.1"
+RABBITMQ, ACTIVEMQ = Path("/usr/lib/rabbitmq/bin/rabbitmq-server"), Path("/usr/share/activemq")
+KAFKA_MOCK = """
+import sys, confluent_kafka
+cluster = confluent_kafka.Producer({"test.mock.num.brokers": 1, "log_level": 0})
+[broker] = cluster.list_topics(timeout=10).brokers.values()
+print(broker.port, flush=True)
+sys.stdin.read()
+"""
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind((HOST, 0))
+        return probe.getsockname()[1]
+
+
+def need(present, what):
+    if not present:
+        (pytest.fail if os.environ.get("ESM_REQUIRE_LIVE") else pytest.skip)(f"{what} is missing")
+
+
+def until(condition, timeout_s=60):
+    deadline = time.monotonic() + timeout_s
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "The wait timed out"
+        time.sleep(0.05)
+    return value
+
+
+class Component:
+    scheme = "http"
+
+    def __init__(self, folder):
+        self.folder, self.port, self.children = folder, free_port(), []
+
+    @property
+    def url(self):
+        return f"{self.scheme}://{HOST}:{self.port}"
+
+    def start(self):
+        self.launch()
+        until(self._listens)
+
+    def spawn(self, *command, stdout=None, **variables):
+        with (self.folder / "log").open("ab") as log:
+            child = subprocess.Popen(
+                list(map(str, command)),
+                cwd=self.folder,
+                env=os.environ | {name: str(value) for name, value in variables.items()},
+                stdin=subprocess.PIPE,
+                stdout=stdout or log,
+                stderr=log,
+                start_new_session=True,
+            )
+        self.children.append(child)
+        return child
+
+    def _listens(self):
+        assert self.children[-1].poll() is None, (self.folder / "log").read_text()
+        with socket.socket() as probe:
+            return probe.connect_ex((HOST, self.port)) == 0
+
+    def stop(self, how=signal.SIGKILL):
+        while self.children:
+            with self.children.pop() as child, suppress(ProcessLookupError):
+                os.killpg(child.pid, how)
+
+
+class Moto(Component):
+    def launch(self):
+        self.spawn(sys.executable, "-m", "moto.server", "-H", HOST, "-p", self.port)
+
+
+class Kinesalite(Component):
+    def launch(self):
+        look = ["node", "-e", "require.resolve('kinesalite')"]
+        need(subprocess.run(look, capture_output=True).returncode == 0, "kinesalite, on NODE_PATH,")
+        made = "require('kinesalite')({createStreamMs: 0, updateStreamMs: 0, shardLimit: 1000})"
+        self.spawn("node", "-e", f"{made}.listen({self.port}, '{HOST}')")
+
+
+class KafkaMock(Component):
+    scheme = "kafka"
+
+    def launch(self):
+        child = self.spawn(sys.executable, "-c", KAFKA_MOCK, stdout=subprocess.PIPE)
+        self.port = int(child.stdout.readline())
+
+
+class RabbitMq(Component):
+    scheme = "amqp"
+
+    def launch(self):
+        need(RABBITMQ.exists(), RABBITMQ)
+        (self.folder / "rabbitmq.conf").write_text(f"listeners.tcp.1 = {HOST}:{self.port}\n")
+        (self.folder / "plugins").write_text("[].")
+        self.spawn("epmd", "-address", HOST, "-port", mapper := free_port())
+        self.spawn(
+            RABBITMQ,
+            HOME=self.folder,
+            ERL_EPMD_PORT=mapper,
+            RABBITMQ_NODENAME="esm@localhost",
+            RABBITMQ_DIST_PORT=free_port(),
+            RABBITMQ_CONFIG_FILE=self.folder / "rabbitmq.conf",
+            RABBITMQ_MNESIA_BASE=self.folder,
+            RABBITMQ_LOG_BASE=self.folder,
+            RABBITMQ_ENABLED_PLUGINS_FILE=self.folder / "plugins",
+            RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS=(
+                "-start_epmd false -kernel inet_dist_use_interface {127,0,0,1}"
+            ),
+        )
+
+
+class ActiveMq(Component):
+    scheme = "stomp"
+
+    def launch(self):
+        need(ACTIVEMQ.exists(), ACTIVEMQ)
+        self.spawn(
+            "java",
+            f"-Dactivemq.home={ACTIVEMQ}",
+            *(f"-Dactivemq.{name}={self.folder}" for name in ("base", "conf", "data")),
+            *("-jar", ACTIVEMQ / "bin/activemq.jar", "start"),
+            f"broker:({self.url})?persistent=false&useJmx=false",
+        )
+
+
+class MongoDb(Component):
+    scheme = "mongodb"
+
+    def launch(self):
+        need(shutil.which("mongod"), "mongod")
+        place = "--bind_ip", HOST, "--port", self.port, "--dbpath", self.folder
+        self.spawn("mongod", "--replSet", "rs0", "--nounixsocket", *place)
+
+    def start(self):
+        import pymongo
+
+        super().start()
+        with pymongo.MongoClient(HOST, self.port, directConnection=True) as client:
+            with suppress(pymongo.errors.OperationFailure):  # After a restart, it is done already.
+                members = [{"_id": 0, "host": f"{HOST}:{self.port}"}]
+                client.admin.command("replSetInitiate", {"_id": "rs0", "members": members})
+            until(lambda: client.admin.command("hello")["isWritablePrimary"])
+
+
+FOR_KIND = {
+    "sqs": Moto,
+    "fifo": Moto,
+    "dynamodb": Moto,
+    "kinesis": Kinesalite,
+    "msk": KafkaMock,
+    "rabbitmq": RabbitMq,
+    "activemq": ActiveMq,
+    "documentdb": MongoDb,
+}

@@ -1,0 +1,123 @@
+import logging
+
+import pytest
+
+from esm_constructs.runtime import ConnectionFailed, LiveRuntime, Unsupported
+from tests.harness import fail, function, resource, succeed
+from tests.live.components import FOR_KIND, free_port
+from tests.rules.harness import PROVISIONED, on_failure
+from tests.runtime.harness import put
+
+
+def start(template, where, handler=succeed, **options):
+    return LiveRuntime.load(template, handlers={"Fn": handler}, **where | options)
+
+
+def test_a_parent_shard_is_drained_before_its_children(real):
+    template, where = real("kinesis", {"BatchSize": 1})
+    with start(template, where) as live:
+        stream, kinesis = live.stream("Source"), live.client("kinesis")
+        records = [stream.put(body, partition_key="k") for body in "ab"]
+        [shard] = kinesis.list_shards(StreamName=stream.name)["Shards"]
+        split = {"ShardToSplit": shard["ShardId"], "NewStartingHashKey": str(2**127)}
+        kinesis.split_shard(StreamName=stream.name, **split)
+        live.wait_until(lambda: len(kinesis.list_shards(StreamName=stream.name)["Shards"]) == 3)
+        records += [stream.put(body, partition_key="k") for body in "cd"]
+        live.wait_until(lambda: all(record.fate == "processed" for record in records), 30)
+        with pytest.raises(Unsupported, match="use its own client"):
+            stream.split(shard["ShardId"])
+    assert [call.records[0].body for call in live.invocations] == [b"a", b"b", b"c", b"d"]
+    assert live.records[0].shard_id != live.records[-1].shard_id
+
+
+@pytest.mark.parametrize("kind", ["kinesis", "dynamodb", "documentdb", "msk"])
+def test_latest_means_the_first_start(real, kind, tmp_path):
+    template, where = real(kind, {"StartingPosition": "LATEST"})
+    template["Resources"]["Mapping"]["Properties"]["Enabled"] = False
+    with start(template, where) as writer:
+        put(writer, kind, "old")
+        writer.wait_until(lambda: writer.now_s > 2)
+        template["Resources"]["Mapping"]["Properties"]["Enabled"] = True
+        start(template, where, checkpoints=tmp_path).close()
+        put(writer, kind, "new")
+        with start(template, where, checkpoints=tmp_path) as live:
+            live.wait_until(lambda: live.invocations, 30)
+    assert len(live.records) == 1
+    assert "new" in str(live.records[0].body)
+
+
+def test_a_child_handler_and_a_destination_reach_the_endpoint(real, component):
+    code = """
+        import os, boto3
+        def handler(event, context):
+            boto3.client("sqs").send_message(QueueUrl=os.environ["OUT"], MessageBody="hi")
+            boto3.client("s3").put_object(Bucket="files", Key="a b", Body=b"abc")
+            raise RuntimeError
+    """
+    fn = function(code, Timeout=30, Environment={"Variables": {"OUT": {"Ref": "Out"}}})
+    out = resource("AWS::SQS::Queue")
+    template, _ = real("dynamodb", {"MaximumRetryAttempts": 0}, Fn=fn, Out=out)
+    options = {"endpoint_url": component("sqs").url, "create": True, "names": {"Out": "other"}}
+    with LiveRuntime.load(template, **options) as live:
+        s3, sqs = live.client("s3"), live.client("sqs")
+        s3.create_bucket(Bucket="files")
+        s3.put_object(Bucket="files", Key="own", Body=b"xyz")
+        put(live, "dynamodb", "1")
+        live.wait_until(lambda: [record.fate for record in live.records] == ["discarded"], 30)
+        assert live.invocations[0].error.type == "RuntimeError", live.invocations[0].logs
+        stored = [s3.get_object(Bucket="files", Key=key)["Body"].read() for key in ("a b", "own")]
+        assert stored == [b"abc", b"xyz"]
+        urls = sqs.get_queue_url(QueueName="other")["QueueUrl"], live.queue("Spare").url
+        sent, report = (sqs.receive_message(QueueUrl=url)["Messages"][0]["Body"] for url in urls)
+        assert (sent, "RetryAttemptsExhausted" in report) == ("hi", True)
+
+
+def test_a_kafka_destination_is_a_real_topic(real, component):
+    from confluent_kafka import Consumer, TopicPartition
+
+    changes = PROVISIONED | on_failure("kafka://failures") | {"MaximumRetryAttempts": 0}
+    with start(*real("msk", changes), fail) as live:
+        record = live.kafka_topic("Mapping").produce("x", headers={"a": "b"})
+        live.wait_until(lambda: record.fate == "discarded", 30)
+    assert "gave up on it" in record.explain()
+    reader = Consumer({"bootstrap.servers": component("msk").url[8:], "group.id": "reader"})
+    reader.assign([TopicPartition("failures", 0, 0)])
+    assert b"RetriesExhausted" in reader.poll(10).value()
+    reader.close()
+
+
+def test_a_collections_writes_are_followed(real):
+    with start(*real("documentdb")) as live:
+        items = live.collection("Mapping", "items")
+        sent = [
+            items.insert_one({"n": 1}),
+            items.update_one({"n": 1}, {"$inc": {"n": 1}}),
+            items.replace_one({"n": 2}, {"n": 3}),
+            items.delete_one({"n": 3}),
+        ]
+        live.wait_until(lambda: all(record.fate == "processed" for record in sent))
+    assert live.records[1].body["updateDescription"]["updatedFields"] == {"n": 2}
+
+
+@pytest.mark.parametrize("kind", ["rabbitmq", "documentdb"])
+def test_a_wrong_password_is_not_repeated(real, kind, caplog):
+    template, where = real(kind)
+    url = where["brokers"][0].replace("//", "//someone:hunter%402@")
+    with caplog.at_level(logging.WARNING), pytest.raises(ConnectionFailed) as caught:
+        start(template, where, brokers=[url])
+    assert "refused the user name or the password" in str(caught.value)
+    assert "hunter" not in str(caught.value) + caplog.text
+
+
+@pytest.mark.parametrize("kind", ["msk", "rabbitmq", "activemq", "documentdb"])
+def test_a_broker_that_is_not_there(real, kind, capfd):
+    url = f"{FOR_KIND[kind].scheme}://127.0.0.1:{free_port()}"
+    with pytest.raises(ConnectionFailed, match=f"Mapping: {url} cannot be used: nothing answers"):
+        start(*real(kind), brokers=[url])
+    assert capfd.readouterr().err == ""
+
+
+@pytest.mark.parametrize("kind", ["sqs", "kinesis", "dynamodb", "rabbitmq"])
+def test_a_missing_source_says_how_to_make_it(real, kind):
+    with pytest.raises(ConnectionFailed, match="Give --create"):
+        start(*real(kind), create=False)
