@@ -15,7 +15,7 @@ APP = """
     shutil.copy("template.json", out)
     stack = {"type": "aws:cloudformation:stack", "properties": {"templateFile": "template.json"}}
     (out / "manifest.json").write_text(json.dumps({"artifacts": {"Stack": stack}}))
-    open("runs", "a").write("x")
+    os.write(os.open(b"../runs", os.O_APPEND | os.O_CREAT | os.O_WRONLY), b"x")
 """
 
 
@@ -29,8 +29,9 @@ def project(pytester):
 def test_the_app_is_synthesized_once_and_each_test_starts_afresh(project):
     write(project.path / "cdk.json", {"app": "python3 app.py"})
     write(project.path / "app.py", APP)
-    project.runpytest().assert_outcomes(passed=2)
-    assert (project.path / "runs").read_text() == "x"
+    for flags, runs in (([], "x"), ([], "x"), (["--esm-no-cache"], "xx")):
+        project.runpytest(*flags).assert_outcomes(passed=2)
+        assert (project.path.parent / "runs").read_text() == runs
 
 
 def test_an_app_that_fails_is_shown_by_its_own_line(project):

@@ -29,6 +29,9 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         "What the esm fixture loads: a CDK app's folder, a cloud assembly or a template file, "
         "relative to the root directory. Default: the nearest cdk.json above the test.",
     )
+    parser.addoption(
+        "--esm-no-cache", action="store_true", help="synthesize the CDK app even if it is unchanged"
+    )
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -38,10 +41,11 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 @pytest.fixture(scope="session")
-def _esm_shelf() -> Iterator[Shelf]:
+def _esm_shelf(pytestconfig: pytest.Config) -> Iterator[Shelf]:
     from esm_constructs.runtime.blueprint import Shelf
 
-    shelf = Shelf()
+    cached = hasattr(pytestconfig, "cache") and not pytestconfig.getoption("esm_no_cache")
+    shelf = Shelf(pytestconfig.cache.mkdir("esm") if cached else None)
     yield shelf
     shelf.close()
 

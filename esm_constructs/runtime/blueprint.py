@@ -16,6 +16,7 @@ from esm_constructs.model.deployment import Deployment
 from esm_constructs.model.resource import Malformed, Resource
 from esm_constructs.model.unknown import CannotTell
 from esm_constructs.template import Assumptions, Project
+from esm_constructs.template.cache import assembly_of
 from esm_constructs.template.synth import is_app, synthesize
 
 
@@ -83,7 +84,9 @@ def blueprint_of(
 class Shelf:
     """Sources that many runtimes start from. Each is synthesized once, even if that fails."""
 
-    def __init__(self) -> None:
+    def __init__(self, cache: Path | None) -> None:
+        """`cache` is a folder in which assemblies outlast this."""
+        self._cache = cache
         self._opened: dict[Path, Opened | EsmError] = {}
         self._blueprints: dict[tuple[Path, str], Blueprint] = {}
 
@@ -97,7 +100,8 @@ class Shelf:
     def _open(self, path: Path) -> Opened:
         if path not in self._opened:
             try:
-                self._opened[path] = Opened.of(path)
+                kept = self._cache and is_app(path) and assembly_of(path, self._cache)
+                self._opened[path] = Opened.of(kept or path)
             except EsmError as error:
                 self._opened[path] = error
         if isinstance(opened := self._opened[path], EsmError):

@@ -8,6 +8,7 @@ import re
 import shutil
 import subprocess
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -34,7 +35,13 @@ def is_app(path: Path) -> bool:
     return (path / CONFIG).is_file() or path.name == CONFIG or path.suffix == ".py"
 
 
-def synthesize(app: Path, outdir: Path) -> Path:
+def command_of(app: Path) -> Any:
+    if app.suffix == ".py":
+        return [sys.executable, app.name]
+    return _settings((app if app.is_dir() else app.parent) / CONFIG).get("app")
+
+
+def synthesize(app: Path, outdir: Path, variables: Mapping[str, str] = os.environ) -> Path:
     """Write the assembly of `app` into `outdir`, and return `outdir`."""
     if not app.exists():
         raise TemplateError(f"{app}: No such file or directory.")
@@ -42,8 +49,7 @@ def synthesize(app: Path, outdir: Path) -> Path:
         raise TemplateError(NO_NODE)
     folder = app if app.is_dir() else app.parent
     config = _settings(folder / CONFIG)
-    command = [sys.executable, app.name] if app.suffix == ".py" else config.get("app")
-    if not command:
+    if not (command := command_of(app)):
         raise TemplateError(f'{folder / CONFIG}: there is no "app" command to run.')
     context = {
         **_settings(folder / "cdk.context.json"),
@@ -55,7 +61,7 @@ def synthesize(app: Path, outdir: Path) -> Path:
         "CDK_DEFAULT_ACCOUNT": str(STAND_IN_ACCOUNT),
         "CDK_DEFAULT_REGION": STAND_IN_REGION,
         "CDK_VALIDATION": "false",  # CDK's own validator takes seconds; `cdk synth` still runs it.
-        **os.environ,
+        **variables,
         "AWS_EC2_METADATA_DISABLED": "true",
         "CDK_APP_MODE": "inmemory",
         "CDK_CONTEXT_JSON": json.dumps(context),

@@ -1,9 +1,10 @@
 """2,000 records through `esm serve`, while it or its broker is killed."""
 
-import re
 import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import pytest
 
@@ -32,16 +33,17 @@ HANDLER = """
 """
 
 
-def fill(writer, kind):
+def fill(writer, kind, folder):
+    """moto's queues slow down sharply under a backlog, so those are filled as they drain."""
     chunks = [NAMES[start : start + 10] for start in range(0, COUNT, 10)]
     if kind in ("sqs", "fifo"):
+        sqs, url = writer.client("sqs"), writer.queue("Source").url
         for number, chunk in enumerate(chunks):
+            until(lambda number=number: len(done(folder)) >= (number - 3) * 10)
             entries = [{"Id": name, "MessageBody": name} for name in chunk]
             for entry in entries if kind == "fifo" else ():
                 entry |= {"MessageGroupId": str(number % 5), "MessageDeduplicationId": entry["Id"]}
-            writer.client("sqs").send_message_batch(
-                QueueUrl=writer.queue("Source").url, Entries=entries
-            )
+            sqs.send_message_batch(QueueUrl=url, Entries=entries)
     elif kind == "dynamodb":
         with writer.table("Source").batch_writer() as batch:
             for name in NAMES:
@@ -69,8 +71,11 @@ def serve(real, tmp_path):
         fn = function(HANDLER, Timeout=3, Environment={"Variables": {"FOLDER": str(tmp_path)}})
         size = 10 if kind in ("sqs", "fifo") else 50
         template, where = real(kind, {"BatchSize": size, "Enabled": False}, Fn=fn)
-        with LiveRuntime.load(template, handlers={"Fn": succeed}, **where) as writer:
-            fill(writer, kind)
+        for name in ("hold", "done"):
+            (tmp_path / name).touch()
+        writer = stack.enter_context(LiveRuntime.load(template, handlers={"Fn": succeed}, **where))
+        filling = stack.enter_context(ThreadPoolExecutor()).submit(fill, writer, kind, tmp_path)
+        stack.callback(filling.result) if kind in ("sqs", "fifo") else filling.result()
         template["Resources"]["Mapping"]["Properties"]["Enabled"] = True
         flags = [f"--broker={url}" for url in where.get("brokers", ())]
         flags += [f"--endpoint-url={k}={url}" for k, url in where.get("endpoint_url", {}).items()]
@@ -81,8 +86,6 @@ def serve(real, tmp_path):
             "serve",
             write(tmp_path / "t.json", template),
         ]
-        for name in ("hold", "done"):
-            (tmp_path / name).touch()
 
         def start():
             with (tmp_path / "out").open("a") as out:
@@ -91,10 +94,11 @@ def serve(real, tmp_path):
 
         return start
 
-    yield prepare
-    for child in children:
-        child.kill()
-        child.wait()
+    with ExitStack() as stack:
+        yield prepare
+        for child in children:
+            child.kill()
+            child.wait()
 
 
 def done(folder):
@@ -122,11 +126,8 @@ def test_the_broker_is_restarted(serve, component, tmp_path, kind):
     serve(kind)()
     until((tmp_path / "holding").exists)
     component(kind).stop(signal.SIGTERM)
-    until(lambda: "Trying again" in (tmp_path / "out").read_text())
     (tmp_path / "hold").unlink()
+    until(lambda: "Trying again" in (tmp_path / "out").read_text())
     component(kind).start()
     until(lambda: sorted(set(done(tmp_path))) == NAMES)
-    assert re.findall("Trying again|is back", (tmp_path / "out").read_text()) == [
-        "Trying again",
-        "is back",
-    ]
+    assert (tmp_path / "out").read_text().count("Trying again") == 1

@@ -74,9 +74,11 @@ def main() -> None:
     requests: queue.SimpleQueue[bytes] = queue.SimpleQueue()
 
     def listen() -> None:
-        for line in channel.makefile("rb"):
-            requests.put(line)
-        os._exit(0)  # The runtime has gone, whatever the handler is doing.
+        try:
+            for line in channel.makefile("rb"):
+                requests.put(line)
+        finally:
+            os._exit(0)  # The runtime has gone, whatever the handler is doing.
 
     threading.Thread(target=listen, daemon=True).start()
     level = os.environ.get("AWS_LAMBDA_LOG_LEVEL", "WARNING").replace("TRACE", "DEBUG")

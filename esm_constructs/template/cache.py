@@ -1,0 +1,104 @@
+"""Assemblies kept from one run to the next, for as long as nothing that made them has changed.
+
+An entry is found by the app's variables and the names of its files. It holds if each file that the
+synth read, anywhere, is as it was. An app that runs other programs, or opens a connection, could
+depend on anything, so its assembly is never used again.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+import re
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from esm_constructs.template.assembly import MANIFEST
+from esm_constructs.template.synth import command_of, synthesize
+
+KEPT = 16
+
+_WATCHERS = Path(__file__).with_name("watchers")
+# These differ with each run. The app is not given them, so it cannot depend on them.
+_PASSING = ("_", "COLUMNS", "LINES", "OLDPWD", "SHLVL")
+_NOT_THE_APPS = re.compile(r"\.(?!env).*|__pycache__|cdk\.out|node_modules|test_.*\.py|.*_test\.py")
+_SCRATCH = re.compile(r"^/(dev|proc|sys)/|__pycache__|jsii-(kernel|runtime)|jsii.package-cache")
+_WHOLLY_WATCHED = re.compile(r"\S*python[\d.]* [\w./-]+\.py")
+
+
+def assembly_of(app: Path, cache: Path) -> Path:
+    """From `cache`, or else synthesized into it."""
+    folder = app if app.is_dir() else app.parent
+    variables = {
+        name: value
+        for name, value in os.environ.items()
+        if name not in _PASSING and not name.startswith("PYTEST_")
+    }
+    # What a shell or another language reads is not seen, so then any change in the folder counts.
+    watched = app.suffix == ".py" or _WHOLLY_WATCHED.fullmatch(str(command_of(app)))
+    files = [(path, None if watched else _stamp(path)) for path in _files(folder)]
+    identity = repr((app, sys.executable, sorted(variables.items()), files))
+    key = hashlib.sha256(identity.encode()).hexdigest()[:16]
+    for index in cache.glob(f"{key}-*/stamps.json"):
+        with suppress(OSError, ValueError):
+            stamps = json.loads(index.read_bytes())
+            if all(_stamp(path) == stamp for path, stamp in stamps.items()):
+                os.utime(index.parent)
+                return index.with_name("out")
+    with suppress(OSError):  # Another worker may be clearing up too.
+        for old in sorted(cache.iterdir(), key=os.path.getmtime)[:-KEPT]:
+            shutil.rmtree(old)
+    return _made(app, Path(tempfile.mkdtemp(prefix=f"{key}-", dir=cache)), variables)
+
+
+def _made(app: Path, entry: Path, variables: dict[str, str]) -> Path:
+    folder, reads, out = app if app.is_dir() else app.parent, entry / "reads", entry / "out"
+    out.mkdir()
+    reads.touch()
+    began_ns = reads.stat().st_mtime_ns
+    paths = filter(None, (str(_WATCHERS), variables.get("PYTHONPATH")))
+    options = (
+        f"{variables.get('NODE_OPTIONS', '')} --require {json.dumps(str(_WATCHERS / 'node.cjs'))}"
+    )
+    watching = {
+        "ESM_READS": str(reads),
+        "PYTHONPATH": os.pathsep.join(paths),
+        "NODE_OPTIONS": options,
+    }
+    synthesize(app, out, variables | watching)
+    read = set(reads.read_text("utf-8", "surrogateescape").splitlines())
+    read |= {str(folder / name) for name in ("cdk.json", "cdk.context.json")}
+    read -= {str(Path(file).parent) for file in _files(folder)}  # The key has what these hold.
+    stamps = {p: _stamp(p) for p in read if not (_SCRATCH.search(p) or p.startswith(str(entry)))}
+    changed_meanwhile = any(stamp and stamp[0] > began_ns for stamp in stamps.values())
+    if not ("?" in read or changed_meanwhile):
+        (entry / "draft").write_text(
+            json.dumps(stamps | {str(out / MANIFEST): _stamp(out / MANIFEST)})
+        )
+        (entry / "draft").replace(entry / "stamps.json")
+    return out
+
+
+def _files(root: Path) -> Iterator[str]:
+    for folder, folders, names in os.walk(root):
+        if "pyvenv.cfg" in names:
+            folders.clear()
+        folders[:] = sorted(name for name in folders if not _NOT_THE_APPS.fullmatch(name))
+        yield from (f"{folder}/{n}" for n in sorted(names) if not _NOT_THE_APPS.fullmatch(n))
+
+
+def _stamp(path: str | Path) -> list[int] | None:
+    """With the time of the last change to the inode, which no program can set back."""
+    try:
+        status = Path(path).stat()
+    except (OSError, ValueError):
+        return None
+    if Path(path).is_dir():  # Its time moves when Python adds a `__pycache__`.
+        names = sorted(each.name for each in Path(path).iterdir() if each.name != "__pycache__")
+        return [0, int(hashlib.sha256(repr(names).encode()).hexdigest()[:12], 16)]
+    return [status.st_ctime_ns, status.st_size]

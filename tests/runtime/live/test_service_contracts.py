@@ -1,0 +1,127 @@
+"""The services' own contracts, against an endpoint that does all that AWS's may."""
+
+import json
+import logging
+from collections import defaultdict
+
+import pytest
+
+from esm_constructs.errors import ServiceError
+from esm_constructs.runtime import InvalidInput, LiveRuntime
+from esm_constructs.runtime.live import feed, shards, sqs
+from tests.harness import succeed, window
+from tests.runtime.harness import on, put
+
+
+@pytest.fixture
+def far(monkeypatch):
+    """Two runtimes: one that only serves its sources, and one that polls it over HTTP."""
+    monkeypatch.setattr(shards.KinesisFeed, "pause_s", 0.02)
+    monkeypatch.setattr(feed, "FIRST_WAIT_S", 0.01)
+    monkeypatch.setattr(sqs, "LONG_POLL_S", 1)
+    opened = []
+
+    class Far:
+        def serve(self, kind):
+            self.asked = defaultdict(list)
+            self.kind, self.server = kind, LiveRuntime.load(on(kind, {"Enabled": False}))
+            self.service = self.server._wiring.world.services[kind]
+            opened.append(self.server)
+
+        def alter(self, operation, change):
+            """`change` gets the number of the call, and the plain answer to call if it likes."""
+            plain, asked = getattr(self.service, operation), self.asked[operation]
+
+            def altered(caller, request):
+                asked.append(request)
+                return change(len(asked), lambda **more: plain(caller, request | more))
+
+            setattr(self.service, operation, altered)
+
+        def poll(self, changes=(), handler=succeed, **options):
+            options |= {"endpoint_url": self.server.endpoint_url, "handlers": {"Fn": handler}}
+            opened.append(LiveRuntime.load(on(self.kind, changes), **options))
+            return opened[-1]
+
+    yield Far()
+    for runtime in reversed(opened):
+        runtime.close()
+
+
+def all_done(live, count):
+    live.wait_until(lambda: [r.fate for r in live.records] == ["processed"] * count)
+
+
+def test_sqs_takes_ten_a_call_and_a_partly_failed_delete_is_retried(far):
+    def fails_one(number, answer):
+        entries = far.asked["delete_message_batch"][-1]["Entries"]
+        if number > 1:
+            return answer()
+        failure = {"Id": entries[0]["Id"], "SenderFault": False, "Code": "InternalError"}
+        return answer(Entries=entries[1:]) | {"Failed": [failure]}
+
+    far.serve("sqs")
+    far.alter("delete_message_batch", fails_one)
+    put(far.server, "sqs", *range(25))
+    all_done(live := far.poll({"BatchSize": 25, **window(20)}), 25)
+    assert [len(call.records) for call in live.invocations] == [25]
+    assert [len(each["Entries"]) for each in far.asked["delete_message_batch"]] == [10, 10, 6]
+    assert far.server.queue("Source").messages == []
+
+
+def test_a_lost_connection_is_said_once(far, caplog):
+    def flaky(number, answer):
+        if number <= 3:
+            raise ServiceError("InternalFailure", "Down.")
+        return answer()
+
+    far.serve("sqs")
+    far.alter("receive_message", flaky)
+    put(far.server, "sqs", 1)
+    with caplog.at_level(logging.WARNING):
+        all_done(live := far.poll(), 1)
+        live.wait_until(lambda: len(caplog.messages) == 2)
+    assert ["Trying again" in caplog.messages[0], "is back" in caplog.messages[1]] == [True, True]
+
+
+def test_kinesis_empty_pages_expired_iterators_paging_and_closed_shards(far):
+    def awkward(number, answer):
+        if number == 3:
+            raise ServiceError("ExpiredIteratorException", "Too old.")
+        same = far.asked["get_records"][-1]["ShardIterator"]
+        return answer(Limit=1) if number % 2 == 0 else {"Records": [], "NextShardIterator": same}
+
+    def paged(number, answer):
+        index = int(far.asked["list_shards"][-1].get("NextToken", 0))
+        every = answer(StreamName=stream.name)["Shards"][::-1]
+        more = {"NextToken": str(index + 1)} if index + 1 < len(every) else {}
+        return {"Shards": [every[index]], **more}
+
+    far.serve("kinesis")
+    stream = far.server.stream("Source")
+    put(far.server, "kinesis", *"abc")
+    stream.split(*stream.shards)
+    put(far.server, "kinesis", *"de")
+    stream.merge(*stream.shards)
+    put(far.server, "kinesis", "f")
+    far.alter("get_records", awkward)
+    far.alter("list_shards", paged)
+    all_done(live := far.poll(), 6)
+    assert b"".join(r.body for call in live.invocations for r in call.records) == b"abcdef"
+
+
+def test_a_checkpoint_is_resumed_and_does_not_pass_an_open_window(far, tmp_path):
+    far.serve("kinesis")
+    put(far.server, "kinesis", *"ab")
+    tumbling = {"TumblingWindowInSeconds": 900}, lambda *_: {"state": {}}
+    for changes, handler in (tumbling, ((), succeed)):
+        with far.poll(changes, handler, checkpoints=tmp_path) as live:
+            all_done(live, 2)
+    put(far.server, "kinesis", "c")
+    with far.poll(checkpoints=tmp_path) as live:
+        all_done(live, 1)
+    [file] = tmp_path.iterdir()
+    assert json.loads(file.read_text()).keys() == {"version", "since_ms", "positions"}
+    file.write_text("{")
+    with pytest.raises(InvalidInput, match="Delete it, to start again"):
+        far.poll(checkpoints=tmp_path)
