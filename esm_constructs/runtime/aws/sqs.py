@@ -91,8 +91,8 @@ def _send(store: Store, entry: Request) -> Request:
         reply["MD5OfMessageAttributes"] = Attributes(attributes).digest
     if system:
         reply["MD5OfMessageSystemAttributes"] = Attributes(system).digest
-    if store.fifo and message.system:
-        reply["SequenceNumber"] = message.system["SequenceNumber"]
+    if store.fifo:
+        reply["SequenceNumber"] = message.further_attributes()["SequenceNumber"]
     return reply
 
 

@@ -157,12 +157,11 @@ class Lane:
         shape, criteria, counts = poller.shape, poller.plan.criteria, poller.plan.route.counts
         oldest_ms, spare = now_ms - poller.log.retention_ms, tumbler.bytes if tumbler else 0
         taken: list[Delivery] = []
-        left, cursors = room - spare, list(self._cursors)
-        self._cursors.rotate(-1)  # So that no partition is starved.
-        for cursor in cursors:
+        left, largest, polled, overflowed = room - spare, self._batcher.capacity - spare, 0, False
+        for cursor in self._cursors:
             entries, handed_back = cursor.shard.entries, cursor.handed_back
             while len(taken) < count and (handed_back or cursor.index < len(entries)):
-                entry, delivery = handed_back[0] if handed_back else (entries[cursor.index], 1)
+                entry, _ = delivery = handed_back[0] if handed_back else (entries[cursor.index], 1)
                 if not ((cursor.shares == 1 or cursor.owns(entry)) and shape.covers(entry)):
                     cursor.index += 1
                     continue
@@ -172,22 +171,24 @@ class Lane:
                     entry.settle("filtered", now_ms)
                     poller.trace.remark([entry], poller.why_filtered)
                     counts["FilteredOutEventCount"] += 1
-                elif (size := shape.size(entry)) > self._batcher.capacity - spare:
+                elif (size := shape.size(entry)) > largest:
                     counts["OversizedRecordCount"] += 1
-                    self._discard(Discard([(entry, delivery)], TOO_LARGE, 0, None))
-                elif tumbler and not tumbler.admits(entry):
+                    self._discard(Discard([delivery], TOO_LARGE, 0, None))
+                elif (tumbler and not tumbler.admits(entry)) or (overflowed := size > left):
                     break
-                elif size > left:
-                    return Taken(taken, room - spare - left, True)
                 else:
                     left -= size
-                    taken.append((entry, delivery))
-                counts["PolledEventCount"] += 1
+                    taken.append(delivery)
+                polled += 1
                 if handed_back:
                     handed_back.popleft()
                 else:
                     cursor.index += 1
-        return Taken(taken, room - spare - left, False)
+            if overflowed:
+                break
+        self._cursors.rotate(-1)  # So that no partition is starved.
+        counts["PolledEventCount"] += polled
+        return Taken(taken, room - spare - left, overflowed)
 
     # Invoking
 

@@ -60,7 +60,8 @@ class Scheduler:
         while heap and (until_ms is None or heap[0][0] <= until_ms):
             time_ms, _, _, _, action = heapq.heappop(heap)
             if action is not None:
-                self.now_ms = max(self.now_ms, time_ms)
+                if time_ms > self.now_ms:
+                    self.now_ms = time_ms
                 action()
                 return True
         return False
@@ -93,7 +94,8 @@ class Alarm:
         self._entry = None if time_ms is None else self._scheduler.at(time_ms, self._ring)
 
     def set_now(self) -> None:
-        self.set(self._scheduler.now_ms)
+        if self._entry is None or self._entry[0] != self._scheduler.now_ms:
+            self.set(self._scheduler.now_ms)
 
     def _ring(self) -> None:
         self._entry = None

@@ -148,12 +148,15 @@ class Call:
         os.environ[TRACE_VARIABLE] = trace_header(invocation)
         try:
             handler = self.environment.handler or self._import()
-            self.reach("before", None, "its work")
+            if invocation._faults:
+                self.reach("before", None, "its work")
             context = self._pool.context(invocation, self.environment.log_stream, self.remaining_ms)
             if (response := handler(invocation.event, context)) is not None:
                 response = failures.marshalled(response, request_id)
-            self.crew.settle()
-            self.reach("after", None, "its work")
+            if self.crew.size:
+                self.crew.settle()
+            if invocation._faults:
+                self.reach("after", None, "its work")
         except Killed:
             return
         except Overran:

@@ -19,8 +19,8 @@ from esm_constructs.runtime.live.feed import Setting
 from esm_constructs.runtime.live.mirror import READ_AHEAD, LogFeed
 from esm_constructs.runtime.live.resources import Resources
 from esm_constructs.runtime.sources.dynamodb import Change
-from esm_constructs.runtime.sources.kinesis import KinesisRecord, event_bytes
-from esm_constructs.runtime.sources.payloads import Body, base64, compact, raw
+from esm_constructs.runtime.sources.kinesis import KinesisRecord
+from esm_constructs.runtime.sources.payloads import Body, base64, compact, json_bytes, raw
 
 _LIST_AGAIN_S = 10
 
@@ -156,7 +156,7 @@ class KinesisFeed(ShardFeed):
         entry = KinesisRecord()
         entry.id, entry.body = record["SequenceNumber"], record["Data"]
         entry.key = record["PartitionKey"]
-        entry.event_bytes = event_bytes(entry, self.clock.now_ms)
+        entry.event_bytes = len(base64(entry.body)) + json_bytes([entry.key, time.time()])
         return entry, round(record["ApproximateArrivalTimestamp"].timestamp() * 1000)
 
     def put(self, body: Body, key: str, hash_key: str | None = None) -> Any:

@@ -27,7 +27,7 @@ from esm_constructs.runtime.live import endpoints
 from esm_constructs.runtime.live.feed import LONGEST_WAIT_S, Feed, Setting
 from esm_constructs.runtime.live.resources import Resources
 from esm_constructs.runtime.sources.sqs.attributes import Attributes
-from esm_constructs.runtime.sources.sqs.event import Shape, variable_bytes
+from esm_constructs.runtime.sources.sqs.event import Shape
 from esm_constructs.runtime.sources.sqs.message import Message
 from esm_constructs.runtime.sources.sqs.store import Store
 
@@ -128,9 +128,8 @@ class SqsFeed(Feed):
             message._sent_ms = int(system["SentTimestamp"]) - EPOCH_MS
             message.first_received_ms = int(system[_ALWAYS[-1]]) - EPOCH_MS
             message.system = {k: v for k, v in system.items() if k not in _ALWAYS and v} or None
-            message.group_id = system.get("MessageGroupId")
+            message.group_id, message.deduplication_id = system.get("MessageGroupId"), None
             message.attributes = Attributes(own) if own else None
-            message.event_bytes = variable_bytes(message) + len(given["ReceiptHandle"])
             self._arrivals = message.number = self._arrivals + 1
             self.trace.admit(message)
             self.saw(message.id, message)
@@ -209,7 +208,9 @@ class SqsFeed(Feed):
                 self._plan.route.counts.update(("PolledEventCount", "FilteredOutEventCount"))
                 self.trace.remark([message], self._why_filtered)
                 self._remove([(message, receives)], "filtered")
-            elif (size := self.shape.size(message, receives)) > left:
+            elif (
+                size := self.shape.size(message, receives) + len(message.handles[receives])
+            ) > left:
                 return Taken(taken, room - left, True)
             elif self.clock.now_ms <= message.received_ms + self.lease_ms:
                 left -= size

@@ -54,12 +54,6 @@ def _time_bytes(time_ms: int) -> int:
     return len(repr((EPOCH_MS + time_ms) / 1000))
 
 
-def event_bytes(record: KinesisRecord, sent_ms: int) -> int:
-    """What it adds to the record of an empty one."""
-    data_bytes = (len(raw(record.body)) + 2) // 3 * 4
-    return data_bytes + _hash_and_size(record.key)[2] + _time_bytes(sent_ms)
-
-
 class Stream(Log):
     def __init__(self, model: Resource, title: str, scheduler: Scheduler, trace: Trace) -> None:
         hours = model.read(integer, "RetentionPeriodHours") or limits.STREAM_RETENTION_HOURS
@@ -68,7 +62,7 @@ class Stream(Log):
         self._max_bytes = 1024 * (
             model.read(integer, "MaxRecordSizeInKiB") or limits.KINESIS_RECORD_KIB
         )
-        self._count = 0
+        self._count = 10**11  # So that each sequence number has 56 digits.
         self.open_shards: list[KinesisShard] = []
         count = model.read(integer, "ShardCount") or limits.KINESIS_ON_DEMAND_SHARDS
         edges = [HASH_KEYS * number // count for number in range(count + 1)]
@@ -79,30 +73,32 @@ class Stream(Log):
 
     @property
     def next_sequence(self) -> str:
-        return f"{_SEQUENCE_PREFIX}{self._count + 1:012d}"
+        return f"{_SEQUENCE_PREFIX}{self._count + 1}"
 
-    def check(self, body: Body, key: object) -> None:
+    def check(self, body: Body, key: object) -> tuple[int, int]:
+        """Returns the hash of the key, and what the two add to the record of an empty one."""
         if not (isinstance(key, str) and 0 < len(key) <= limits.KINESIS_KEY_LENGTH):
             most = limits.KINESIS_KEY_LENGTH
             what = f"the partition key is {key!r:.60}; Kinesis needs text of 1 to {most} characters"
             raise self.refusal(what, "ValidationException")
-        if (size := len(raw(body)) + _hash_and_size(key)[1]) > self._max_bytes:
+        hashed, key_bytes, key_as_json = _hash_and_size(key)
+        data_bytes = len(body if body.isascii() else raw(body))
+        if (size := data_bytes + key_bytes) > self._max_bytes:
             what = (
                 f"the record and its key are {size:,} bytes; the stream allows {self._max_bytes:,}"
             )
             raise self.refusal(
                 f"{what}. Shrink it, or raise MaxRecordSizeInKiB", "ValidationException"
             )
+        return hashed, (data_bytes + 2) // 3 * 4 + key_as_json + _time_bytes(self.scheduler.now_ms)
 
     def put(self, body: Body, key: str, hash_key: str | None = None) -> KinesisRecord:
-        self.check(body, key)
-        hashed = _hash_and_size(key)[0]
+        record = KinesisRecord()
+        hashed, record.event_bytes = self.check(body, key)
         if hash_key is not None:
             hashed = self._hash_key(hash_key)
-        record = KinesisRecord()
-        record.id, record.body, record.key = self.next_sequence, body, key
         self._count += 1
-        record.event_bytes = event_bytes(record, self.scheduler.now_ms)
+        record.id, record.body, record.key = f"{_SEQUENCE_PREFIX}{self._count}", body, key
         self.append(self.open_shards[bisect_right(self._edges, hashed) - 1], record)
         return record
 

@@ -9,10 +9,12 @@ from esm_constructs.errors import InvalidInput
 
 Body = str | bytes
 
+_AS_THEY_ARE = str, bytes
+
 
 def body_of(value: object) -> Body:
     """Text and bytes as they are, and anything else as JSON."""
-    if isinstance(value, str | bytes):
+    if isinstance(value, _AS_THEY_ARE):
         return value
     try:
         return bytes(value) if isinstance(value, bytearray | memoryview) else json.dumps(value)
@@ -21,11 +23,12 @@ def body_of(value: object) -> Body:
 
 
 def raw(body: Body) -> bytes:
-    return body.encode(errors="replace") if isinstance(body, str) else body
+    return body.encode("utf-8", "replace") if isinstance(body, str) else body
 
 
 def base64(body: Body) -> str:
-    return b2a_base64(raw(body), newline=False).decode()
+    data = body.encode("utf-8", "replace") if isinstance(body, str) else body
+    return b2a_base64(data, newline=False).decode()
 
 
 def compact(value: object) -> str:

@@ -150,7 +150,7 @@ def test_self_managed_kafka_and_a_group_that_resumes(unmapped):
     for value in "12":
         api.delete_event_source_mapping(UUID=made["UUID"])
         made = create(**request, SelfManagedKafkaEventSourceConfig={"ConsumerGroupId": "ours"})
-        put(runtime, "kafka", value)
+        runtime.kafka_topic("clicks").produce(value)
         runtime.run_until_idle()
     assert calls(runtime) == ["1", "2"]
 

@@ -21,7 +21,8 @@ def check_send(
     group_id: str | None,
     deduplication_id: str | None,
     delay_s: int | None,
-) -> None:
+) -> int:
+    """Returns its size, as SQS counts it."""
     size = len(body)
     if not size:
         raise store.refusal("MissingParameter", "the message body is empty. Send some text")
@@ -42,6 +43,7 @@ def check_send(
         raise store.invalid(f"the delay is {delay_s!r}; SQS allows {limits.DELAY}, in whole ones")
     if store.fifo or group_id is not None or deduplication_id is not None:
         _check_fifo_settings(store, group_id, deduplication_id, delay_s)
+    return size
 
 
 def _check_fifo_settings(

@@ -11,15 +11,17 @@ from esm_constructs.runtime.sources.payloads import json_bytes
 from esm_constructs.runtime.sources.sqs.message import Message, md5
 
 _ATTRIBUTES_DIGEST = "md5OfMessageAttributes"
+_MOST_BESIDE_BYTES = 4_096
+"""A bound on system attributes, and on the keys around ten message attributes."""
 _NULL_DIGEST_BYTES = len(f'"{_ATTRIBUTES_DIGEST}":null,')
 
 
-def variable_bytes(message: Message) -> int:
-    """What `message` adds to the record of an empty one. Worked out once, when it is sent."""
+def _variable_bytes(message: Message) -> int:
+    """What `message` adds to the record of an empty one."""
     body = encode_basestring(message.body)
     size = (len(body) if body.isascii() else len(body.encode())) - len('""')
-    if message.system:
-        size += json_bytes(message.system) - len("{")
+    if message.system or message.group_id is not None:
+        size += json_bytes(message.further_attributes()) - len("{")
     if message.attributes:
         size += json_bytes(message.attributes.for_event()) - len("{}")
         size += json_bytes({_ATTRIBUTES_DIGEST: message.attributes.digest}) - len("{")
@@ -30,18 +32,26 @@ class Shape:
     """The events of one mapping."""
 
     def __init__(self, arn: str, region: str, handle_prefix: str, *, windowed: bool) -> None:
-        self._arn, self._region, self._handle_prefix = arn, region, handle_prefix
+        self._handle_prefix = handle_prefix
+        own = "messageId receiptHandle body attributes messageAttributes"
+        self._whole: dict[str, Any] = dict.fromkeys((*own.split(), _ATTRIBUTES_DIGEST, "md5OfBody"))
+        self._whole |= {"eventSource": "aws:sqs", "eventSourceARN": arn, "awsRegion": region}
         # Recordings show a null digest when the mapping has a window, and no key when it has none.
         self._null_digest = windowed
+        self._blank = {k: v for k, v in self._whole.items() if windowed or k != _ATTRIBUTES_DIGEST}
         # Each record is counted with a comma after it, and the last one has none.
         self.envelope_bytes = json_bytes(self.render([])) - len(",")
         empty = Message()
         empty.id, empty.body, empty._sent_ms, empty.first_received_ms = "0" * UUID_LENGTH, "", 0, 0
-        empty.attributes = empty.system = None
+        empty.attributes = empty.system = empty.group_id = None
         self._empty_bytes = json_bytes(self.render([(empty, 1)])) - self.envelope_bytes
 
+    def surely_fit(self, count: int, largest_bytes: int, room: int) -> bool:
+        """Whether that many messages do, unmeasured. As JSON, no byte becomes more than two."""
+        return count * (self._empty_bytes + 2 * largest_bytes + _MOST_BESIDE_BYTES) < room
+
     def size(self, message: Message, receives: int) -> int:
-        size = self._empty_bytes + message.event_bytes
+        size = self._empty_bytes + _variable_bytes(message)
         if receives > 9:  # The count appears twice: as an attribute, and in the receipt handle.
             size += 2 * (len(str(receives)) - 1)
         return size - _NULL_DIGEST_BYTES if message.attributes and self._null_digest else size
@@ -49,20 +59,13 @@ class Shape:
     def render(self, deliveries: list[Delivery]) -> dict[str, Any]:
         records = []
         for message, receives in cast("list[tuple[Message, int]]", deliveries):
-            attributes = message.attributes
-            record: dict[str, Any] = {
-                "messageId": message.id,
-                "receiptHandle": f"{self._handle_prefix}{message.id}{receives}",
-                "body": message.body,
-                "attributes": message.system_attributes(receives),
-                "messageAttributes": attributes.for_event() if attributes else {},
-                _ATTRIBUTES_DIGEST: attributes.digest if attributes else None,
-                "md5OfBody": md5(message.body),
-                "eventSource": "aws:sqs",
-                "eventSourceARN": self._arn,
-                "awsRegion": self._region,
-            }
-            if not (attributes or self._null_digest):
-                del record[_ATTRIBUTES_DIGEST]
+            record = self._blank.copy()  # Quicker than a literal, and it keeps AWS's order of keys.
+            record["messageId"], record["body"] = message.id, message.body
+            record["receiptHandle"] = f"{self._handle_prefix}{message.id}{receives}"
+            record["attributes"] = message.system_attributes(receives)
+            record["messageAttributes"], record["md5OfBody"] = {}, md5(message.body)
+            if own := message.attributes:
+                record = self._whole | record
+                record |= {"messageAttributes": own.for_event(), _ATTRIBUTES_DIGEST: own.digest}
             records.append(record)
         return {"Records": records}

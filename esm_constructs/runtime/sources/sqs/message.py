@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from esm_constructs.runtime.core.record import Fate, Record
@@ -15,12 +16,13 @@ if TYPE_CHECKING:
 VISIBLE, DELAYED, IN_FLIGHT, GONE = range(4)
 SENDER_ID = "AIDALOCALSENDER000000"
 
+_FIRST_SEQUENCE_NUMBER = 18_900_000_000_000_000_000
+
 
 class Message(Record):
     __slots__ = (
         "attributes",
-        "event_bytes",
-        "expires_ms",
+        "deduplication_id",
         "first_received_ms",
         "group_id",
         "received_ms",
@@ -35,13 +37,11 @@ class Message(Record):
     first_received_ms: int | None
     received_ms: int
     visible_ms: int
-    expires_ms: int
     group_id: str | None
+    deduplication_id: str | None
     attributes: Attributes | None
     system: dict[str, str] | None
-    """The system attributes that not every message has."""
-    event_bytes: int
-    """What it adds to an event, beyond what an empty message would."""
+    """Its trace header and the queue that it was moved from, if it has those."""
 
     @property
     def _home(self) -> Store:
@@ -55,11 +55,29 @@ class Message(Record):
     def system_attributes(self, receives: int) -> dict[str, str]:
         attributes = {
             "ApproximateReceiveCount": str(receives),
-            "SentTimestamp": str(EPOCH_MS + self._sent_ms),
+            "SentTimestamp": _timestamp(self._sent_ms),
             "SenderId": SENDER_ID,
-            "ApproximateFirstReceiveTimestamp": str(EPOCH_MS + (self.first_received_ms or 0)),
+            "ApproximateFirstReceiveTimestamp": _timestamp(self.first_received_ms or 0),
         }
-        return attributes | self.system if self.system else attributes
+        if self.system or self.group_id is not None:
+            attributes |= self.further_attributes()
+        return attributes
+
+    def further_attributes(self) -> dict[str, str]:
+        """The system attributes that not every message has."""
+        further = dict(self.system or ())
+        if self.deduplication_id is not None:
+            further["SequenceNumber"] = str(_FIRST_SEQUENCE_NUMBER + self.number)
+        if self.group_id is not None:
+            further["MessageGroupId"] = self.group_id
+        if self.deduplication_id is not None:
+            further["MessageDeduplicationId"] = self.deduplication_id
+        return further
+
+
+@lru_cache(maxsize=64)
+def _timestamp(time_ms: int) -> str:
+    return str(EPOCH_MS + time_ms)
 
 
 def md5(text: str) -> str:

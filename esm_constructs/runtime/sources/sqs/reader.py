@@ -22,6 +22,7 @@ class Reader:
 
     def follow(self, plan: Plan) -> None:
         self._criteria, self._counts = plan.criteria, plan.route.counts
+        self._windowed = plan.mapping.window_ms > 0
         self._why_filtered = plan.why_filtered(lambda m: self._for_filter(m, m.receives))
 
     def release(self, deliveries: list[Delivery]) -> None:
@@ -46,7 +47,11 @@ class Reader:
 
     def take(self, count: int, room: int) -> Taken:
         store, wanted = self._store, self._passes if self._criteria else None
-        return store.receive(count, store.visibility_ms, room, self.shape.size, wanted)
+        # With no window, one take is a whole batch, so nothing later needs these sizes.
+        roomy = not self._windowed and self.shape.surely_fit(count, store.largest_bytes, room)
+        return store.receive(
+            count, store.visibility_ms, room, None if roomy else self.shape.size, wanted
+        )
 
     def _passes(self, message: Message, receives: int) -> bool:
         assert self._criteria is not None
@@ -59,14 +64,9 @@ class Reader:
         return self.shape.render([(message, receives)])["Records"][0], message.body
 
     def acknowledge(self, deliveries: list[Delivery]) -> list[Record]:
-        delete = self._store.delete
-        late: list[Record] = [
-            message
-            for message, receives in cast("list[tuple[Message, int]]", deliveries)
-            if not delete(message, receives)
-        ]
+        late = self._store.delete_all(cast("list[tuple[Message, int]]", deliveries))
         self._store.wake_watchers()  # A FIFO group may have unlocked for another mapping.
-        return late
+        return [*late]
 
     def has_backlog(self) -> bool:
         return self._store.has_visible()

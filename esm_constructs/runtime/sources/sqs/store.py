@@ -9,8 +9,9 @@ from __future__ import annotations
 import copy
 import hashlib
 import heapq
+import itertools
 import sys
-from collections import OrderedDict
+from collections import deque
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -25,12 +26,11 @@ from esm_constructs.runtime.faults import Reorder
 from esm_constructs.runtime.identifiers import Identifiers
 from esm_constructs.runtime.sources.sqs.admission import check_send
 from esm_constructs.runtime.sources.sqs.attributes import Attributes
-from esm_constructs.runtime.sources.sqs.event import variable_bytes
 from esm_constructs.runtime.sources.sqs.message import DELAYED, GONE, IN_FLIGHT, VISIBLE, Message
 from esm_constructs.runtime.sources.sqs.order import FifoOrder, StandardOrder
 from esm_constructs.text import seconds
 
-_FIRST_SEQUENCE_NUMBER = 18_900_000_000_000_000_000
+_HIDDEN = DELAYED, IN_FLIGHT
 
 
 class Store:
@@ -47,8 +47,13 @@ class Store:
         self._scheduler, self.trace, self._ids = scheduler, trace, ids
         self._order = FifoOrder() if self.fifo else StandardOrder(scheduler, self.counts)
         self._messages: dict[str, Message] = {}
-        self._hidden: list[tuple[int, int, Message]] = []
-        self._recent: OrderedDict[tuple[str | None, str], Message] = OrderedDict()
+        self.largest_bytes = 0
+        """Of any message that it has had."""
+        self._hidden: list[tuple[int, int, int, list[Message]]] = []
+        """By when they come into view, the messages that were hidden together, last first."""
+        self._ties = itertools.count()
+        self._recent: deque[Message] = deque()
+        self._firsts: dict[object, Message] = {}
         self._arrivals = 0
         self.reorders: dict[int, Reorder] = {}
         """By the number of the message that each holds back."""
@@ -78,53 +83,53 @@ class Store:
         """Accept a message. A FIFO duplicate is accepted too, and gives the original."""
         message = Message()
         message.attributes = Attributes(attributes) if attributes else None
-        check_send(self, body, message.attributes, group_id, deduplication_id, delay_s)
+        size = check_send(self, body, message.attributes, group_id, deduplication_id, delay_s)
         message.id, message.body, message.group_id = self._ids.next(), body, group_id
         message.receives, message.first_received_ms = 0, None
         message._sent_ms = self._scheduler.now_ms
-        message.system = {"AWSTraceHeader": trace_header} if trace_header else None
+        message.system = message.deduplication_id = None
+        if trace_header:
+            message.system, size = {"AWSTraceHeader": trace_header}, size + 3 * len(trace_header)
         if self.fifo:
-            deduplication_id = deduplication_id or hashlib.sha256(body.encode()).hexdigest()
-            if (original := self._first_with(deduplication_id, message)) is not message:
+            message.deduplication_id = deduplication_id or hashlib.sha256(body.encode()).hexdigest()
+            if (original := self._first_like(message)) is not message:
                 return original
             delay_s = None  # 0 is allowed on a FIFO queue, and means the queue's own delay.
-        elif group_id is not None:
-            message.system = (message.system or {}) | {"MessageGroupId": group_id}
         delay_ms = self._delay_ms if delay_s is None else delay_s * 1000
         if self.reorders and (fault := self.reorders.get(self._arrivals + 1)):
             delay_ms += (by_ms := round(fault.by_s * 1000))
             self.trace.strike(fault, [message], f"the queue held it back for {seconds(by_ms)}")
-        self._enter(message, delay_ms, deduplication_id)
+        self._enter(message, size, delay_ms)
         self.trace.admit(message)
         return message
 
-    def _first_with(self, deduplication_id: str, message: Message) -> Message:
+    def _first_like(self, message: Message) -> Message:
         recent, long_ago_ms = self._recent, message._sent_ms - limits.DEDUPLICATION_S * 1000
-        while recent and next(iter(recent.values()))._sent_ms <= long_ago_ms:
-            recent.popitem(last=False)
-        scope = message.group_id if self._deduplicates_by_group else None
-        return recent.setdefault((scope, deduplication_id), message)
+        while recent and recent[0]._sent_ms <= long_ago_ms:
+            self._firsts.pop(self._likeness(recent.popleft()), None)
+        if (first := self._firsts.setdefault(self._likeness(message), message)) is message:
+            recent.append(message)
+        return first
 
-    def _enter(self, message: Message, delay_ms: int, deduplication_id: str | None) -> None:
+    def _likeness(self, message: Message) -> object:
+        by_group = self._deduplicates_by_group
+        return (
+            (message.group_id, message.deduplication_id) if by_group else message.deduplication_id
+        )
+
+    def _enter(self, message: Message, size: int, delay_ms: int) -> None:
         self._arrivals = message.number = self._arrivals + 1
-        if self.fifo:
-            message.system = (message.system or {}) | {
-                "SequenceNumber": str(_FIRST_SEQUENCE_NUMBER + message.number),
-                "MessageGroupId": message.group_id or "",
-                "MessageDeduplicationId": deduplication_id or message.id,
-            }
-        message.store, message._fate = self, "pending"
-        message.expires_ms = message._sent_ms + self._retention_ms
-        message.event_bytes = variable_bytes(message)
+        if size > self.largest_bytes:
+            self.largest_bytes = size
+        message.store, message._fate, message.received_ms = self, "pending", -1
         message.state = DELAYED if delay_ms else VISIBLE
-        message.received_ms = -1
         if delay_ms:
-            message.visible_ms = message._sent_ms + delay_ms
-            heapq.heappush(self._hidden, (message.visible_ms, message.number, message))
+            self._hide([message], message._sent_ms + delay_ms)
         self._messages[message.id] = message
         self.counts[message.state] += 1
         self._order.arrived(message)
-        self.wake_watchers()
+        for wake in self.watchers:
+            wake()
 
     def wake_watchers(self) -> None:
         for wake in self.watchers:
@@ -143,7 +148,7 @@ class Store:
         count: int,
         visibility_ms: int,
         room: int = 0,
-        size_of: Callable[[Message, int], int] = lambda *_: 0,
+        size_of: Callable[[Message, int], int] | None = None,
         wanted: Callable[[Message, int], bool] | None = None,
     ) -> Taken:
         """Hide and return up to `count` messages that fit in `room` bytes of an event.
@@ -151,32 +156,33 @@ class Store:
         A message that is not `wanted` is deleted on the way, as Lambda does with a filtered one.
         """
         self._reveal()
-        now_ms, left = self._scheduler.now_ms, room
+        now_ms, left, overflowed = self._scheduler.now_ms, room, False
+        oldest_ms, most = now_ms - self._retention_ms, self._max_receives
         taken: list[Delivery] = []
         count = min(count, limits.IN_FLIGHT_MESSAGES - self.counts[IN_FLIGHT])
         for message in self._order.candidates() if count > 0 else ():
             receives = message.receives + 1
-            if now_ms >= message.expires_ms:
+            if message._sent_ms <= oldest_ms:
                 self.expire(message)
-            elif receives > (most := self._max_receives) and (
-                receives > most + self.trace.reprieve(message)
-            ):
+            elif receives > most and receives > most + self.trace.reprieve(message):
                 self._dead_letter(message)
             elif wanted and not wanted(message, receives):
                 message.receives = receives
                 self.remove(message, "filtered")
-            elif (size := size_of(message, receives)) > left:
-                return Taken(taken, room - left, True)
+            elif overflowed := (size := size_of(message, receives) if size_of else 0) > left:
+                break
             else:
                 left -= size
                 message.receives, message.received_ms = receives, now_ms
                 if message.first_received_ms is None:
                     message.first_received_ms = now_ms
-                self._hide(message, now_ms + visibility_ms)
+                self._move(message, IN_FLIGHT)
                 taken.append((message, receives))
                 if len(taken) == count:
                     break
-        return Taken(taken, room - left, False)
+        if taken:
+            self._hide([message for message, _ in taken], now_ms + visibility_ms)
+        return Taken(taken, room - left, overflowed)
 
     def _move(self, message: Message, state: int) -> None:
         was, message.state = message.state, state
@@ -185,25 +191,29 @@ class Store:
         if state == VISIBLE or message.group_id is not None:
             self._order.moved(message, was)
 
-    def _hide(self, message: Message, until_ms: int) -> None:
-        message.visible_ms = until_ms
-        heapq.heappush(self._hidden, (until_ms, message.number, message))
-        self._move(message, IN_FLIGHT)
+    def _hide(self, messages: list[Any], until_ms: int) -> None:
+        for message in messages:
+            message.visible_ms = until_ms
+        heapq.heappush(
+            self._hidden, (until_ms, messages[0].number, next(self._ties), messages[::-1])
+        )
 
     def next_change_ms(self) -> int | None:
         hidden = self._hidden
         if not self.counts[IN_FLIGHT] and not self.counts[DELAYED]:
             hidden.clear()
         while hidden:
-            time_ms, _, message = hidden[0]
-            if message.state in (DELAYED, IN_FLIGHT) and message.visible_ms == time_ms:
-                return time_ms
+            time_ms, _, _, messages = hidden[0]
+            while messages:
+                if messages[-1].state in _HIDDEN and messages[-1].visible_ms == time_ms:
+                    return time_ms
+                messages.pop()
             heapq.heappop(hidden)
         return None
 
     def _reveal(self) -> None:
         while (time_ms := self.next_change_ms()) is not None and time_ms <= self._scheduler.now_ms:
-            self._move(heapq.heappop(self._hidden)[2], VISIBLE)
+            self._move(self._hidden[0][-1].pop(), VISIBLE)
 
     def has_visible(self) -> bool:
         self._reveal()
@@ -214,9 +224,9 @@ class Store:
         moved = copy.copy(message)
         moved.system = (message.system or {}) | {"DeadLetterQueueSourceArn": self.arn}
         if self.fifo:
-            moved._sent_ms = self._scheduler.now_ms
+            moved._sent_ms, moved.deduplication_id = self._scheduler.now_ms, message.id
         self.remove(message, "dead-lettered")
-        self.dead_letters._enter(moved, 0, None)
+        self.dead_letters._enter(moved, self.largest_bytes, 0)
         self.trace.move(message, moved)
 
     # Deleting and postponing
@@ -227,9 +237,30 @@ class Store:
         self._move(message, GONE)
 
     def expire(self, message: Message) -> None:
-        if message.state != GONE and self._scheduler.now_ms >= message.expires_ms:
+        expires_ms = message._sent_ms + self._retention_ms
+        if message.state != GONE and self._scheduler.now_ms >= expires_ms:
             self.remove(message, "expired")
-            message._settled_ms = message.expires_ms
+            message._settled_ms = expires_ms
+
+    def delete_all(self, deliveries: list[tuple[Message, int]]) -> list[Message]:
+        """Returns those whose handles were too old."""
+        now_ms, counts, late = self._scheduler.now_ms, self.counts, []
+        for message, receives in deliveries:
+            is_plain = message.state == IN_FLIGHT and message.group_id is None
+            if (
+                is_plain
+                and receives == message.receives
+                and now_ms < message._sent_ms + self._retention_ms
+            ):
+                # What `delete` comes to in the usual case, without its three calls.
+                message._fate, message._settled_ms, message.state = "processed", now_ms, GONE
+                del self._messages[message.id]
+                counts[IN_FLIGHT] -= 1
+            elif not self.delete(message, receives):
+                late.append(message)
+        if not self._messages:
+            self._messages.clear()  # Only this gives back the memory of a backlog.
+        return late
 
     def delete(self, message: Message, receives: int) -> bool:
         """Delete by the handle of one receive. False if that handle is too old to do it."""
@@ -255,7 +286,8 @@ class Store:
             raise self.invalid(
                 f"VisibilityTimeout is {timeout_s}; SQS allows {most}, counted from the receive"
             )
-        self._hide(message, until_ms)
+        self._hide([message], until_ms)
+        self._move(message, IN_FLIGHT)
         self.wake_watchers()
 
     def find(self, message_id: str) -> Message | None:
