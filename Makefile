@@ -1,18 +1,23 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
 export PATH := $(BIN):$(PATH)
 export JSII_SILENCE_WARNING_END_OF_LIFE_NODE_VERSION := 20
 
-.PHONY: demo test lint bench node
+.PHONY: demo test test-live lint bench node
 
 demo: $(VENV)/.dev
 	$(BIN)/esm run --send Orders=examples/traffic/orders.jsonl \
 	  --send Clicks=examples/traffic/clicks.jsonl
 
 test: $(VENV)/.dev
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4
+
+# Needs RabbitMQ, ActiveMQ, MongoDB and Chromium. A test whose component is missing is skipped.
+test-live: $(VENV)/.live $(VENV)/node_modules/kinesalite
+	NODE_PATH=$(abspath $(VENV))/node_modules $(BIN)/pytest tests/live tests/browser
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .
@@ -20,17 +25,20 @@ lint: $(VENV)/.lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: $(VENV)/.lint
+bench: $(VENV)/.bench
 	$(BIN)/python -m benchmarks
 
 $(VENV)/.dev: pyproject.toml | node
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	$(INSTALL) --editable '.[dev]'
 	touch $@
 
-$(VENV)/.lint: $(VENV)/.dev
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[dev,lint]'
+$(VENV)/.bench $(VENV)/.lint $(VENV)/.live: $(VENV)/.%: $(VENV)/.dev
+	$(INSTALL) --editable '.[dev,$*]'
 	touch $@
+
+$(VENV)/node_modules/kinesalite: | $(VENV)/.dev
+	npm install --silent --no-save --ignore-scripts --prefix $(VENV) kinesalite@3
 
 node:
 	@command -v node >/dev/null || { \

@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -110,7 +111,9 @@ def confined(port, folder):
 
 
 def with_ministack(data):
-    program = os.environ.get("MINISTACK") or str(Path(sys.executable).with_name("ministack"))
+    program = shutil.which("ministack") or sys.exit(
+        "There is no ministack. `make bench` installs it."
+    )
     with server([program], confined) as (_, endpoint):
         sqs, functions = (boto3.client(name, endpoint_url=endpoint) for name in ("sqs", "lambda"))
         with zipfile.ZipFile(code := io.BytesIO(), "w") as archive:

@@ -60,6 +60,10 @@ def read_text(name: str) -> str:
         raise InvalidInput(f"{name}: {error.strerror}.") from None
     except UnicodeDecodeError as error:
         raise InvalidInput(f"{name}: not UTF-8 text ({error.reason}). Save it as UTF-8.") from None
+    except InvalidInput:
+        raise
+    except ValueError:
+        raise InvalidInput(f"{name!r:.100} cannot be the name of a file.") from None
 
 
 def _values(name: str, text: str, start: int, stop: int, gap: re.Pattern[str]) -> list[Sample]:

@@ -39,7 +39,7 @@ class Unknown(Enum):
 
     def of(self, label: str, scope: str = "") -> str:
         """The text that stands for `label`. Equal labels in different scopes are not equal."""
-        return f"{_OPEN}{self.value}{quote(label, safe='')}|{quote(scope, safe='')}{_CLOSE}"
+        return f"{_OPEN}{self.value}{_quoted(label)}|{_quoted(scope)}{_CLOSE}"
 
 
 class CannotTell(Exception):
@@ -83,3 +83,7 @@ def is_open_ended(text: str) -> bool:
 def show(text: str) -> str:
     """`text` for people, with each unknown as `<label>`."""
     return MARK.sub(lambda found: f"<{unquote(found[2])}>", text)
+
+
+def _quoted(text: str) -> str:
+    return quote(text, safe="", errors="replace")

@@ -115,14 +115,15 @@ class Shelf:
 
 
 @contextmanager
-def needing_values(resource: Resource) -> Iterator[None]:
+def needing_values(resource: Resource | None) -> Iterator[None]:
     """A check can leave a value undecided, but a run cannot."""
+    path = resource.path if resource else "The template"
     try:
         yield
     except Malformed as error:
-        raise TemplateError(f"{resource.path}: {error}.") from None
+        raise TemplateError(f"{path}: {error}.") from None
     except CannotTell as reason:
         raise TemplateError(
-            f"{resource.path} cannot run: {reason}. Supply it with parameters={{name: value}}, or "
+            f"{path} cannot run: {reason}. Supply it with parameters={{name: value}}, or "
             "with --parameter NAME=VALUE."
         ) from None

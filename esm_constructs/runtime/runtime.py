@@ -15,7 +15,7 @@ from esm_constructs.errors import InvalidInput, NeverIdle, UnknownName
 from esm_constructs.runtime import lookup
 from esm_constructs.runtime.aws import hook
 from esm_constructs.runtime.aws.service import Caller
-from esm_constructs.runtime.blueprint import blueprint_of
+from esm_constructs.runtime.blueprint import blueprint_of, needing_values
 from esm_constructs.runtime.core.invocation import Invocation
 from esm_constructs.runtime.core.record import Record
 from esm_constructs.runtime.core.trace import Notice
@@ -88,7 +88,8 @@ class Runtime:
             options = Options(
                 handlers or {}, durations or {}, interpreters or {}, scripted, seed, history
             )
-            wiring = Wiring(blueprint, options)
+            with needing_values(None):
+                wiring = Wiring(blueprint, options)
             for reason in wiring.not_run:
                 warnings.warn(reason, DeliveryWarning, stacklevel=2)
             return cls(wiring, cleanup.pop_all())

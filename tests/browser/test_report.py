@@ -6,6 +6,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.harness import fail
+from tests.live.components import need
 
 HOSTILE = "</script><img src=x onerror=alert(1)><!--"
 FLAGS = [
@@ -23,8 +24,7 @@ FLAGS = [
 def view(tmp_path):
     """Opens a runtime's report. No error, and no request but for the page, may follow."""
     with sync_playwright() as playwright:
-        program = shutil.which("chromium")
-        assert program, "These tests need `chromium` on the PATH."
+        need(program := shutil.which("chromium"), "chromium")
         page = playwright.chromium.launch(executable_path=program, args=FLAGS).new_page()
         trouble, requests = [], []
         page.on("pageerror", lambda error: trouble.append(error))

@@ -21,7 +21,7 @@ from botocore.endpoint import convert_to_response_dict
 from botocore.exceptions import ClientError
 from botocore.parsers import create_parser
 
-from esm_constructs.errors import TemplateError, Unsupported
+from esm_constructs.errors import EsmError, TemplateError, Unsupported
 from esm_constructs.runtime.aws.clients import session
 from esm_constructs.runtime.aws.service import Caller
 from esm_constructs.runtime.core.scheduler import Scheduler
@@ -233,7 +233,9 @@ def _ask_moto(service: str, caller: Caller, request: Wire) -> Reply | None:
         raise Unsupported(
             f"For {service}, moto needs {error.name}. Install moto[{service}]."
         ) from None
-    except (AssertionError, AttributeError, LookupError, TypeError) as error:
+    except EsmError:
+        raise
+    except Exception as error:
         action = request.headers.get("X-Amz-Target", "").rpartition(".")[2] or "call"
         raise Unsupported(f"moto could not answer this {action} to {service}.") from error
     if body in (None, "Not yet implemented") and status == 404:

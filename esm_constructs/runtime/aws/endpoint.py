@@ -12,7 +12,7 @@ from http.server import BaseHTTPRequestHandler
 from socketserver import TCPServer, ThreadingMixIn
 from typing import Any
 
-from botocore.exceptions import BotoCoreError, ParamValidationError
+from botocore.exceptions import BotoCoreError
 from botocore.validate import validate_parameters
 
 from esm_constructs.errors import EsmError, ServiceError
@@ -48,16 +48,10 @@ def respond(world: World, request: Wire) -> Reply:
             service = "dynamodbstreams"
         name, in_path = codec.operation_of(model := _model(service), request)
         if not world.embeds(service, name):
+            if service == "dynamodb":  # moto would store an item of any shape.
+                _parameters(model, name, request, in_path)
             return world.forward(service, name, region, request)
-        operation = model.operation_model(name)
-        try:
-            validate_parameters(
-                given := codec.decode(operation, request, in_path), operation.input_shape
-            )
-        except (AttributeError, LookupError, TypeError, ValueError, ParamValidationError) as error:
-            raise ServiceError(
-                "ValidationException", f"The request is malformed: {error}"
-            ) from None
+        operation, given = _parameters(model, name, request, in_path)
         try:
             return codec.encode(operation, world.perform(service, name, region, given))
         except ServiceError as error:
@@ -65,6 +59,16 @@ def respond(world: World, request: Wire) -> Reply:
     except (EsmError, BotoCoreError) as error:
         code = error.code if isinstance(error, ServiceError) else "UnsupportedOperation"
         return codec.refusal(model, 400, {"Code": code, "Message": str(error)})
+
+
+def _parameters(model: Any, name: str, request: Wire, in_path: dict[str, str]) -> tuple[Any, Any]:
+    try:
+        operation = model.operation_model(name)
+        given = codec.decode(operation, request, in_path)
+        validate_parameters(given, operation.input_shape)
+    except Exception as error:  # The decoder trusts the model's shapes, so it fails in many ways.
+        raise ServiceError("ValidationException", f"The request is malformed: {error}") from None
+    return operation, given
 
 
 class Endpoint(TCPServer):

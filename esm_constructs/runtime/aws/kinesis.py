@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from bisect import bisect_left
 from datetime import UTC, datetime
 from typing import Any, cast
@@ -142,6 +143,8 @@ class Kinesis(Service):
             since_ms = parse_to_aware_datetime(request["Timestamp"]).timestamp() * 1000 - EPOCH_MS
             index = bisect_left(entries, since_ms, key=lambda entry: entry._sent_ms)
         elif kind.endswith("SEQUENCE_NUMBER"):
+            if not re.fullmatch(r"[0-9]{1,129}", request["StartingSequenceNumber"]):
+                raise stream.refusal("the StartingSequenceNumber is not a number")
             first = int(request["StartingSequenceNumber"]) + kind.startswith("AFTER")
             index = bisect_left(entries, first, key=lambda entry: int(entry.id))
         return {"ShardIterator": f"{stream.model.arn}|{request['ShardId']}|{index}"}

@@ -11,7 +11,7 @@ from typing import Any
 
 from esm_constructs.errors import ServiceError
 from esm_constructs.model.deployment import Deployment
-from esm_constructs.model.resource import number
+from esm_constructs.model.resource import maps, number
 from esm_constructs.runtime.aws.bridge import Bridge
 from esm_constructs.runtime.aws.router import Router
 from esm_constructs.runtime.aws.service import Caller, Request, Service
@@ -40,7 +40,7 @@ class Sns(Service):
         self._topics = {topic.arn: topic for topic in deployment.of_type("AWS::SNS::Topic")}
         self._subscriptions: dict[str, list[Request]] = defaultdict(list)
         for arn, topic in self._topics.items():
-            self._subscriptions[arn] += topic.get("Subscription") or ()
+            self._subscriptions[arn] += topic.read(maps, "Subscription") or ()
         for each in deployment.of_type("AWS::SNS::Subscription"):
             self._subscriptions[str(each.get("TopicArn"))].append(each.properties)
         self._count = 0

@@ -91,7 +91,9 @@ class QueueOperations(Service):
     def list_queues(self, caller: Caller, request: Request) -> Request:
         prefix = request.get("QueueNamePrefix", "")
         urls = [store.url for store in self._queues if store.model.name.startswith(prefix)]
-        start = int(request.get("NextToken", 0))
+        if not re.fullmatch(r"[0-9]{1,9}", token := request.get("NextToken", "0")):
+            raise ServiceError("InvalidParameterValue", "The NextToken is not one of ours.")
+        start = int(token)
         end = start + request.get("MaxResults", len(urls))
         reply: Request = {"QueueUrls": urls[start:end]} if urls else {}
         return reply | {"NextToken": str(end)} if end < len(urls) else reply

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, NoReturn, Self, TypeVar, cast
 
 from esm_constructs.errors import InvalidInput, Unsupported
-from esm_constructs.runtime.blueprint import blueprint_of
+from esm_constructs.runtime.blueprint import blueprint_of, needing_values
 from esm_constructs.runtime.core.trace import Notice
 from esm_constructs.runtime.functions.code import Handler
 from esm_constructs.runtime.live.clock import WallClock
@@ -86,7 +86,7 @@ class LiveRuntime(Runtime):
             processes,
         )
         options = Options(handlers or {}, {}, interpreters or {}, history=history)
-        with ExitStack() as cleanup:
+        with ExitStack() as cleanup, needing_values(None):
             wiring = LiveWiring(blueprint_of(source, parameters, cleanup), options, around, cleanup)
             runtime = cls(wiring, cleanup.pop_all())
         try:

@@ -19,6 +19,7 @@ from esm_constructs.runtime.core.trace import Trace
 from esm_constructs.runtime.sources.payloads import Body, base64, json_bytes, raw
 
 HASH_KEYS = 2**128
+MOST_SHARDS = 100_000
 _SEQUENCE_PREFIX = "49600000000000000000000000000000000000000000"
 
 
@@ -65,6 +66,8 @@ class Stream(Log):
         self._count = 10**11  # So that each sequence number has 56 digits.
         self.open_shards: list[KinesisShard] = []
         count = model.read(integer, "ShardCount") or limits.KINESIS_ON_DEMAND_SHARDS
+        if not 0 < count <= MOST_SHARDS:
+            raise self.refusal(f"it has {count:,} shards; give 1 to {MOST_SHARDS:,}")
         edges = [HASH_KEYS * number // count for number in range(count + 1)]
         self._replace((), *map(range, edges, edges[1:]))
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from esm_constructs.errors import TemplateError
 from esm_constructs.model.arn import Arn
 from esm_constructs.model.deployment import Deployment
 from esm_constructs.model.queue import Queue
@@ -59,8 +60,8 @@ class Queues:
 
 def bare_queue(arn: str, properties: dict[str, Any]) -> Queue:
     """The model of a queue that no template describes."""
-    parts = Arn.parse(arn)
-    assert parts is not None
+    if (parts := Arn.parse(arn)) is None:
+        raise TemplateError(f"{arn!r:.100} stands where the ARN of a queue belongs. Give one.")
     name = parts.resource
     return Queue(
         Deployment(),

@@ -1,0 +1,76 @@
+import gc
+import logging
+import os
+import signal
+import socket
+import sys
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import boto3
+import botocore.client
+
+from esm_constructs.runtime import LiveRuntime, Runtime
+from esm_constructs.runtime.blueprint import Shelf
+from tests.harness import sqs_template
+
+CODE = """
+    import logging, os, sys, time, boto3
+    os.environ["LEAK"] = "1"
+    sys.path.append("leak")
+    logging.getLogger("leak").addHandler(logging.StreamHandler())
+    def handler(event, context):
+        boto3.client("sqs").list_queues()
+        time.sleep(float(event["Records"][0]["body"]))
+"""
+
+
+def state():
+    gc.collect()
+    patched = (
+        sys,
+        time,
+        signal,
+        socket.socket,
+        threading,
+        threading.Thread,
+        botocore.client.BaseClient,
+    )
+    return {
+        "children": [path.read_text() for path in Path("/proc/self/task").glob("*/children")],
+        "threads": threading.active_count(),
+        "files": len(list(Path("/dev/fd").iterdir())),
+        "modules": set(sys.modules),
+        "variables": dict(os.environ),
+        "paths": (sys.path[:], Path.cwd(), len(sys.path_importer_cache)),
+        "logging": (logging.root.handlers[:], set(logging.root.manager.loggerDict)),
+        "patches": [{k: v for k, v in vars(each).items() if callable(v)} for each in patched],
+        "streams": (sys.stdout, sys.stderr, boto3.DEFAULT_SESSION),
+        "runtimes": sum(isinstance(each, Runtime) for each in gc.get_objects()),
+    }
+
+
+def test_1000_runtimes_leave_nothing_behind():
+    blueprint = Shelf(None).blueprint(sqs_template(fn={"code": CODE}, BatchSize=1), None)
+
+    def cycle(number):
+        """Some end with a handler parked or timed out, with an error, with a child, or live."""
+        if number % 500 == 1:
+            with LiveRuntime.load(blueprint) as live:
+                record = live.queue("Queue").send("0")
+                return live.wait_until(lambda: record.fate == "processed", 30)
+        apart = {"Fn": sys.executable} if number % 500 == 0 else {}
+        with suppress(ZeroDivisionError), Runtime.load(blueprint, interpreters=apart) as runtime:
+            for body in ("0",) if apart else ("0", "2", "9"):
+                runtime.queue("Queue").send(body)
+            runtime.run_for(number % 5)
+            return 1 / (number % 3)
+
+    for number in range(5):
+        cycle(number)
+    before = state()
+    for number in range(1_000):
+        cycle(number)
+    assert state() == before
