@@ -22,8 +22,8 @@ from esm_constructs.errors import EsmError
 from esm_constructs.model.filters import BadPattern, Criteria, Pattern
 from esm_constructs.model.source import Source
 from esm_constructs.runtime import Runtime
-from esm_constructs.runtime.aws.bridge import Wire
 from esm_constructs.runtime.aws.endpoint import respond
+from esm_constructs.runtime.aws.wire import Wire
 from tests.cli.test_scenario import EVERYTHING
 from tests.harness import PARTIAL, resource, sqs_template, succeed
 from tests.rules.harness import PROVISIONED, SOURCES, filters, report, template

@@ -8,9 +8,10 @@ from argparse import Namespace
 from collections.abc import Iterator
 
 from esm_constructs.cli import progress
+from esm_constructs.cli.flow import NUMBER, Flow
 from esm_constructs.cli.samples import read_samples
 from esm_constructs.cli.scenario import Scenario, read_scenario
-from esm_constructs.cli.sending import NUMBER, Flow, Sender
+from esm_constructs.cli.sending import Sender
 from esm_constructs.cli.terminal import FAULTS_FOUND, OK, complain
 from esm_constructs.errors import InvalidInput, NeverIdle
 from esm_constructs.runtime import DeliveryWarning, Runtime

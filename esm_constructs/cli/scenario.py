@@ -13,8 +13,8 @@ from typing import Any
 
 from jsonschema import Draft202012Validator, ValidationError
 
+from esm_constructs.cli.flow import Flow
 from esm_constructs.cli.samples import Sample, read_samples
-from esm_constructs.cli.sending import Flow
 from esm_constructs.errors import InvalidInput, did_you_mean
 from esm_constructs.runtime.faults import Fault, as_fault
 from esm_constructs.template.document import Document

@@ -1,29 +1,24 @@
-"""The services that moto answers, in this process, with a state that is this runtime's alone.
-
-moto keeps its state in globals. So for the length of each call we put ours in their place, which
-also leaves a test's own `mock_aws` as it was. moto is imported at the first call that needs it.
-"""
+"""The services that moto answers, in this process. It is imported at the first call for one."""
 
 from __future__ import annotations
 
 import json
-import socket
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 from urllib.parse import urlsplit
 
-from botocore.awsrequest import AWSRequest, AWSResponse, create_request_object
+from botocore.awsrequest import AWSRequest
 from botocore.client import BaseClient
-from botocore.endpoint import convert_to_response_dict
 from botocore.exceptions import ClientError
-from botocore.parsers import create_parser
 
 from esm_constructs.errors import EsmError, TemplateError, Unsupported
 from esm_constructs.runtime.aws.clients import session
+from esm_constructs.runtime.aws.confinement import State, no_connections
 from esm_constructs.runtime.aws.service import Caller
+from esm_constructs.runtime.aws.wire import Reply, Wire, parsed, signing_name, wire_of
 from esm_constructs.runtime.core.scheduler import Scheduler
 from esm_constructs.runtime.functions import clock
 from esm_constructs.runtime.functions.ambient import replaced
@@ -34,19 +29,6 @@ _NEEDS_DOCKER = {("batch", "SubmitJob"), ("secretsmanager", "RotateSecret")}
 _GLOBALS = threading.RLock()
 
 
-class Wire(NamedTuple):
-    method: str
-    url: str
-    headers: dict[str, Any]
-    body: Any
-
-
-class Reply(NamedTuple):
-    status: int
-    headers: dict[str, Any]
-    body: bytes
-
-
 Send = Callable[[], Reply | None]
 Watcher = Callable[[str, Caller, Wire, Send], Reply | None]
 """Given an operation, sends it on, and notes what it changed."""
@@ -55,24 +37,6 @@ Watcher = Callable[[str, Caller, Wire, Send], Reply | None]
 @cache
 def _client(service: str, region: str) -> Any:
     return session().client(service, region_name=region)
-
-
-def wire_of(request: dict[str, Any]) -> Wire:
-    prepared = create_request_object(request).prepare()
-    return Wire(prepared.method, prepared.url, dict(prepared.headers), prepared.body)
-
-
-def parsed(client: Any, operation: Any, request: Wire, reply: Reply) -> tuple[Any, dict[str, Any]]:
-    """A reply as botocore's endpoint would return it."""
-    from moto.core.botocore_stubber import MockRawResponse
-
-    response = AWSResponse(request.url, reply.status, reply.headers, MockRawResponse(reply.body))
-    fields = convert_to_response_dict(response, operation)
-    parser = create_parser(operation.service_model.resolved_protocol)
-    answer = parser.parse(fields, operation.output_shape)
-    if reply.status >= 300:
-        client._endpoint._add_modeled_error_fields(fields, answer, operation, parser)
-    return response, answer
 
 
 class Bridge:
@@ -87,7 +51,7 @@ class Bridge:
         self.is_elsewhere: Callable[[str], bool] = lambda service: False
         self._broken: dict[str, str] = {}
         self._scheduler = scheduler
-        self._state = _State()
+        self._state = State()
         self._inside = False
 
     def send(self, service: str, operation: str, caller: Caller, request: Wire) -> Reply | None:
@@ -143,7 +107,7 @@ class Bridge:
             from moto.core.model_instances import reset_model_data
             from moto.core.models import MockAWS
 
-            self._state = _State()
+            self._state = State()
             if not MockAWS._nested_count:  # moto lists every object that it has ever made.
                 reset_model_data()
 
@@ -153,59 +117,10 @@ class Bridge:
             if not self._inside:
                 stack.enter_context(self._state.in_place(action))
                 stack.enter_context(replaced(self, "_inside", True))
-                if not self._scheduler.origin_ms:
+                if not self._scheduler.is_real:
                     stack.enter_context(clock.at(self._scheduler.now_ms))
-                stack.enter_context(_no_connections(action))
+                stack.enter_context(no_connections(action))
             yield
-
-
-class _State:
-    def __init__(self) -> None:
-        self._held: list[tuple[Any, dict[str, Any], dict[str, Any]]] = []
-
-    @contextmanager
-    def in_place(self, action: str) -> Iterator[None]:
-        try:
-            from moto.core.base_backend import BackendDict
-        except ImportError:
-            raise Unsupported(
-                f"{action} is answered by moto, which is not installed. Install "
-                "esm-constructs[test]."
-            ) from None
-        self._swap(BackendDict._instances)
-        try:
-            yield
-        finally:
-            self._swap(BackendDict._instances)
-
-    def _swap(self, live: list[Any]) -> None:
-        coming, self._held = self._held, []
-        for backends in live:
-            buckets = getattr(backends, "bucket_accounts", {})  # S3 keeps this beside them.
-            self._held.append((backends, dict(backends.items()), dict(buckets)))
-            backends.clear()
-            buckets.clear()
-        live[:] = [backends for backends, _, _ in coming]
-        for backends, accounts, buckets in coming:
-            backends.update(accounts)
-            getattr(backends, "bucket_accounts", {}).update(buckets)
-
-
-@contextmanager
-def _no_connections(action: str) -> Iterator[None]:
-    """Some of moto's services would call a webhook, or Docker."""
-    thread, connect = threading.current_thread(), socket.socket.connect
-
-    def refuse(self: socket.socket, address: Any) -> None:
-        if threading.current_thread() is thread:
-            raise Unsupported(f"{action} would connect to {address}, and the runtime does not.")
-        connect(self, address)
-
-    socket.socket.connect = refuse  # type: ignore[method-assign, assignment]
-    try:
-        yield
-    finally:
-        del socket.socket.connect
 
 
 def _ask_moto(service: str, caller: Caller, request: Wire) -> Reply | None:
@@ -242,8 +157,3 @@ def _ask_moto(service: str, caller: Caller, request: Wire) -> Reply | None:
         return None
     content = body.encode() if isinstance(body, str) else body or b""
     return Reply(int(status), dict(reply_headers), content)
-
-
-@cache
-def signing_name(service: str) -> str:
-    return str(session()._session.get_service_model(service).signing_name)

@@ -10,10 +10,11 @@ from urllib.parse import quote_plus
 
 from esm_constructs.model.deployment import Deployment
 from esm_constructs.model.iam.policy import each
-from esm_constructs.runtime.aws.bridge import Bridge, Reply, Send, Wire
+from esm_constructs.runtime.aws.bridge import Bridge, Send
 from esm_constructs.runtime.aws.events import Events
 from esm_constructs.runtime.aws.router import Router
 from esm_constructs.runtime.aws.service import Caller, Request
+from esm_constructs.runtime.aws.wire import Reply, Wire
 from esm_constructs.runtime.core.scheduler import Scheduler, iso_time
 from esm_constructs.runtime.functions.ambient import replaced
 from esm_constructs.runtime.sources.payloads import compact

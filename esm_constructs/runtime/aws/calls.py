@@ -7,8 +7,8 @@ import re
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
-from esm_constructs.runtime.aws.bridge import Reply, Wire
 from esm_constructs.runtime.aws.service import Request
+from esm_constructs.runtime.aws.wire import Reply, Wire
 
 _KEPT = 300
 _ENCODER = json.JSONEncoder(default=repr, ensure_ascii=False)

@@ -12,8 +12,8 @@ from xml.sax.saxutils import escape
 
 from botocore.utils import parse_timestamp
 
-from esm_constructs.runtime.aws.bridge import Reply, Wire
 from esm_constructs.runtime.aws.service import Request
+from esm_constructs.runtime.aws.wire import Reply, Wire
 
 _SCALARS: dict[str, Any] = {
     "blob": base64.b64decode,

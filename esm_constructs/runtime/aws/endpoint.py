@@ -17,8 +17,8 @@ from botocore.validate import validate_parameters
 
 from esm_constructs.errors import EsmError, ServiceError
 from esm_constructs.runtime.aws import codec
-from esm_constructs.runtime.aws.bridge import Reply, Wire
 from esm_constructs.runtime.aws.clients import session
+from esm_constructs.runtime.aws.wire import Reply, Wire
 from esm_constructs.runtime.aws.world import World, status_of
 
 MAX_BODY_BYTES = 256 * 1024 * 1024

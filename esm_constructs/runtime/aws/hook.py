@@ -24,6 +24,7 @@ from esm_constructs.errors import InvalidInput
 from esm_constructs.runtime.aws import bridge
 from esm_constructs.runtime.aws.clients import session
 from esm_constructs.runtime.aws.service import Caller
+from esm_constructs.runtime.aws.wire import parsed, wire_of
 from esm_constructs.runtime.aws.world import World
 from esm_constructs.runtime.functions.ambient import current_call, replaced
 from esm_constructs.runtime.functions.context import CREDENTIALS
@@ -85,10 +86,10 @@ def _route(client: Any, operation: str, parameters: dict[str, Any]) -> Any:
 
 def _forward(client: Any, operation: Any, request: dict[str, Any], context: Any) -> Any:
     """In place of signing a request and sending it."""
-    world, wire = _world_of(client, operation.name), bridge.wire_of(request)
+    world, wire = _world_of(client, operation.name), wire_of(request)
     service, region = client.meta.service_model.service_name, client.meta.region_name
     reply = world.forward(service, operation.name, region, wire, vars(client).get("esm_account"))
-    return bridge.parsed(client, operation, wire, reply)
+    return parsed(client, operation, wire, reply)
 
 
 @cache

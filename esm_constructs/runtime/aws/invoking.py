@@ -18,7 +18,7 @@ from esm_constructs.runtime.aws.router import Router
 from esm_constructs.runtime.aws.service import Caller, Request, Service
 from esm_constructs.runtime.core.batcher import Batch
 from esm_constructs.runtime.core.invocation import Invocation, Route
-from esm_constructs.runtime.core.trace import Recent
+from esm_constructs.runtime.core.recent import Recent
 from esm_constructs.runtime.functions.ambient import current_call
 from esm_constructs.runtime.functions.host import Host
 from esm_constructs.runtime.functions.registry import Functions
@@ -84,7 +84,7 @@ class Invoking(Service):
     def _call(self, target: Target, payload: str | bytes) -> Callable[[], Request]:
         invocation, call = self._prepared(target, payload)(), current_call()
         ended = threading.Event()
-        if not (call.on_own_thread if call else self._host.is_live):
+        if not (call.on_own_thread if call else self._host.scheduler.is_real):
             raise Unsupported(
                 "lambda:Invoke can wait for its answer only in a handler, on the handler's own "
                 "thread. Elsewhere, use InvocationType='Event'."

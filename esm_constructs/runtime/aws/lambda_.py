@@ -2,23 +2,19 @@
 
 from __future__ import annotations
 
-import copy
-import json
 from dataclasses import replace
-from datetime import UTC, datetime
-
-from botocore.utils import parse_to_aware_datetime
 
 from esm_constructs import rules
 from esm_constructs.errors import ServiceError, Unsupported
 from esm_constructs.model import mapping
-from esm_constructs.model.arn import Arn, partition_of
+from esm_constructs.model.arn import Arn
 from esm_constructs.model.deployment import Deployment
 from esm_constructs.model.function import Function, Target
 from esm_constructs.model.mapping import Mapping
 from esm_constructs.model.source import Source
 from esm_constructs.model.table import table_arn
 from esm_constructs.runtime.aws.invoking import Invoking
+from esm_constructs.runtime.aws.mapping_forms import described, properties_of
 from esm_constructs.runtime.aws.mappings import Mappings, Running
 from esm_constructs.runtime.aws.router import Router
 from esm_constructs.runtime.aws.service import Caller, Request
@@ -29,12 +25,6 @@ from esm_constructs.runtime.identifiers import Identifiers
 from esm_constructs.runtime.sources.registry import Sources
 
 INVALID, NOT_FOUND = "InvalidParameterValueException", "ResourceNotFoundException"
-
-_AS_GIVEN = (
-    "AmazonManagedKafkaEventSourceConfig DocumentDBEventSourceConfig EventSourceArn FilterCriteria "
-    "LoggingConfig MetricsConfig Queues SelfManagedKafkaEventSourceConfig "
-    "SourceAccessConfigurations StartingPosition Topics"
-)
 
 
 class Lambda(Invoking):
@@ -53,7 +43,7 @@ class Lambda(Invoking):
 
     def create_event_source_mapping(self, caller: Caller, request: Request) -> Request:
         uuid = self._ids.next()
-        model = Mapping(self._deployment, mapping.TYPE, uuid, _properties(request), "", *caller)
+        model = Mapping(self._deployment, mapping.TYPE, uuid, properties_of(request), "", *caller)
         function = self._checked(model, None)
         since_ms: int | None = 0
         if model.position == "AT_TIMESTAMP":
@@ -64,24 +54,24 @@ class Lambda(Invoking):
             running = self._mappings.start(model, function, uuid, f"mapping {uuid[:8]}", since_ms)
         except Unsupported as why:
             raise Unsupported(f"The mapping cannot run: {why}.") from None
-        return self._described(running, "Creating" if model.enabled else None)
+        return described(running, "Creating" if model.enabled else None)
 
     def update_event_source_mapping(self, caller: Caller, request: Request) -> Request:
-        running, changes = self._running(request["UUID"]), _properties(request)
+        running, changes = self._running(request["UUID"]), properties_of(request)
         old = running.model
         stated = old.properties | {k: v for k, v in changes.items() if k != "UUID"}
         kept = {key: value for key, value in stated.items() if value not in ({}, {"Filters": []})}
         new = replace(old, properties=kept)
         self._mappings.update(running, new, self._checked(new, running))
         switched = "Enabling" if new.enabled else "Disabling"
-        return self._described(running, "Updating" if new.enabled == old.enabled else switched)
+        return described(running, "Updating" if new.enabled == old.enabled else switched)
 
     def delete_event_source_mapping(self, caller: Caller, request: Request) -> Request:
         self._mappings.stop(running := self._running(request["UUID"]))
-        return self._described(running, "Deleting")
+        return described(running, "Deleting")
 
     def get_event_source_mapping(self, caller: Caller, request: Request) -> Request:
-        return self._described(self._running(request["UUID"]))
+        return described(self._running(request["UUID"]))
 
     def list_event_source_mappings(self, caller: Caller, request: Request) -> Request:
         found = [
@@ -99,7 +89,7 @@ class Lambda(Invoking):
         start = int(marker)
         end = start + request.get("MaxItems", 100)
         more = {"NextMarker": str(end)} if end < len(found) else {}
-        return {"EventSourceMappings": [self._described(each) for each in found[start:end]], **more}
+        return {"EventSourceMappings": [described(each) for each in found[start:end]], **more}
 
     def delete_function(self, caller: Caller, request: Request) -> Request:
         """Its mappings stay, as on AWS, and deliver nothing more."""
@@ -175,87 +165,3 @@ class Lambda(Invoking):
                 table and table.arn == arn
             ):
                 raise ServiceError(INVALID, f"Stream not found: {arn}")
-
-    def _described(self, running: Running, state: str | None = None) -> Request:
-        model, counts = running.model, running.counts
-        place = partition_of(model.region), "lambda", model.region, model.account
-        answer: Request = copy.deepcopy(
-            {k: model.get(k) for k in _AS_GIVEN.split() if model.sets(k)}
-        ) | {
-            "UUID": running.uuid,
-            "EventSourceMappingArn": str(Arn(*place, f"event-source-mapping:{running.uuid}")),
-            "FunctionArn": str(model.target),
-            "BatchSize": model.batch_size,
-            "FunctionResponseTypes": list(model.response_types),
-            "LastModified": datetime.fromtimestamp((EPOCH_MS + running.modified_ms) / 1000, UTC),
-            "State": state or ("Enabled" if model.enabled else "Disabled"),
-            "StateTransitionReason": "User action"
-            if model.source & Source.STREAMS
-            else "USER_INITIATED",
-        }
-        optional = {
-            "MaximumBatchingWindowInSeconds": None
-            if model.window_ms % 1000
-            else model.window_ms // 1000,
-            "KMSKeyArn": model.get("KmsKeyArn"),
-            "ScalingConfig": model.max_concurrency
-            and {"MaximumConcurrency": model.max_concurrency},
-            "ProvisionedPollerConfig": copy.copy(model.get("ProvisionedPollerConfig")),
-            "StartingPositionTimestamp": model.timestamp_s
-            and datetime.fromtimestamp(model.timestamp_s, UTC),
-        }
-        answer |= {key: value for key, value in optional.items() if value is not None}
-        if not model.filters:
-            answer.pop("FilterCriteria", None)
-        if not model.source & Source.SQS:
-            result = "PROBLEM: Function call failed" if counts["failing"] else "OK"
-            answer["LastProcessingResult"] = (
-                result if "failing" in counts else "No records processed"
-            )
-        if model.source & Source.STREAMS or (model.source & Source.KAFKA and model.provisioned):
-            answer |= _error_controls(model)
-        if model.source & Source.KAFKA:
-            answer[model.kafka_block] = {"ConsumerGroupId": running.uuid} | answer.get(
-                model.kafka_block, {}
-            )
-        if model.servers:
-            answer["SelfManagedEventSource"] = {"Endpoints": {_API_SERVERS: list(model.servers)}}
-            answer.setdefault("StartingPosition", "TRIM_HORIZON")
-        return answer
-
-
-_API_SERVERS = "KAFKA_BOOTSTRAP_SERVERS"
-
-
-def _error_controls(model: Mapping) -> Request:
-    of_shards = {
-        "ParallelizationFactor": model.parallelization,
-        "TumblingWindowInSeconds": model.tumbling_s,
-    }
-    return {
-        "BisectBatchOnFunctionError": model.bisect,
-        "DestinationConfig": {
-            "OnFailure": {"Destination": model.destination} if model.destination else {}
-        },
-        "MaximumRecordAgeInSeconds": model.max_age_s,
-        "MaximumRetryAttempts": model.max_retries,
-        **(of_shards if model.source & Source.STREAMS else {}),
-    }
-
-
-def _properties(request: Request) -> Request:
-    """The API's parameters, as CloudFormation spells them."""
-    properties = json.loads(json.dumps(request, default=str))
-    if "KMSKeyArn" in properties:
-        properties["KmsKeyArn"] = properties.pop("KMSKeyArn")
-    if "Tags" in properties:
-        properties["Tags"] = [
-            {"Key": key, "Value": value} for key, value in request["Tags"].items()
-        ]
-    if (time := request.get("StartingPositionTimestamp")) is not None:
-        properties["StartingPositionTimestamp"] = parse_to_aware_datetime(time).timestamp()
-    if _API_SERVERS in (
-        endpoints := properties.get("SelfManagedEventSource", {}).get("Endpoints", {})
-    ):
-        endpoints["KafkaBootstrapServers"] = endpoints.pop(_API_SERVERS)
-    return dict(properties)

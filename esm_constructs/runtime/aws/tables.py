@@ -11,8 +11,9 @@ from collections.abc import Iterator
 from decimal import Decimal
 from typing import Any, NamedTuple
 
-from esm_constructs.runtime.aws.bridge import Bridge, Reply, Send, Wire
+from esm_constructs.runtime.aws.bridge import Bridge, Send
 from esm_constructs.runtime.aws.service import Caller, Request
+from esm_constructs.runtime.aws.wire import Reply, Wire
 from esm_constructs.runtime.core.scheduler import EPOCH_MS, Scheduler
 from esm_constructs.runtime.sources.dynamodb import Item, TableStream
 from esm_constructs.runtime.sources.payloads import compact

@@ -13,8 +13,9 @@ from botocore.validate import validate_parameters
 
 from esm_constructs.errors import ServiceError, TemplateError, Unsupported
 from esm_constructs.runtime.aws import calls
-from esm_constructs.runtime.aws.bridge import Bridge, Reply, Wire
+from esm_constructs.runtime.aws.bridge import Bridge
 from esm_constructs.runtime.aws.service import Caller, NothingYet, Request, Service
+from esm_constructs.runtime.aws.wire import Reply, Wire
 from esm_constructs.runtime.core.invocation import AwsCall
 from esm_constructs.runtime.functions.ambient import current_call
 from esm_constructs.runtime.functions.call import Call
@@ -95,7 +96,7 @@ class World:
                 # What has to wait for another function does so once it has let go of the lock.
                 return answer.pop("wait")() if "wait" in answer else answer
             except NothingYet as nothing:
-                can_wait = call or self.host.is_live
+                can_wait = call or self.host.scheduler.is_real
                 if not can_wait or waits >= round(nothing.wait_s / _LONG_POLL_STEP_S):
                     return {}
             (call.sleep if call else time.sleep)(_LONG_POLL_STEP_S)

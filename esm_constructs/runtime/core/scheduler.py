@@ -24,6 +24,9 @@ def iso_time(time_ms: int, precision: str = "milliseconds") -> str:
 
 
 class Scheduler:
+    is_real = False
+    """Whether time moves by itself, so that any thread may wait."""
+
     def __init__(self, seed: int | None = None) -> None:
         self.now_ms = self.origin_ms = 0
         """Both count from `EPOCH_MS`. People are shown times from the origin."""

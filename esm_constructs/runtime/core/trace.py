@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections import OrderedDict, deque
+from collections import deque
 from collections.abc import Callable, Container, Iterable
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from esm_constructs.errors import NeverIdle
 from esm_constructs.runtime.core.batcher import Batch
 from esm_constructs.runtime.core.invocation import Invocation
+from esm_constructs.runtime.core.recent import recent
 from esm_constructs.runtime.core.record import Record
 from esm_constructs.runtime.core.scheduler import Scheduler
 from esm_constructs.runtime.faults import Fault
@@ -55,35 +56,18 @@ class Strike(NamedTuple):
     invocations_before: int
 
 
-class Recent(OrderedDict[Any, Any]):
-    """A dict that forgets its oldest keys."""
-
-    def __init__(self, most: int) -> None:
-        super().__init__()
-        self._most = most
-
-    def __setitem__(self, key: Any, value: Any) -> None:
-        super().__setitem__(key, value)
-        if len(self) > self._most:
-            self.popitem(last=False)
-
-
-def _recent(most: int | None) -> dict[Any, Any]:
-    return {} if most is None else Recent(most)
-
-
 class Trace:
     def __init__(self, scheduler: Scheduler, history: int | None) -> None:
         """`history` is how many records, and how many invocations, to keep."""
-        self._scheduler, self._history = scheduler, history
+        self._scheduler, self._history, self.is_real = scheduler, history, scheduler.is_real
         self.invocations: deque[Invocation] = deque(maxlen=history)
         self.records: deque[Record] = deque(maxlen=history)
         self.notices: deque[Notice] = deque(maxlen=history)
         self.strikes: deque[Strike] = deque(maxlen=history)
         self.on_notice: Callable[[Notice], object] = lambda notice: None
-        self.remarks: dict[Record, list[Remark]] = _recent(history)
-        self.senders: dict[Record, Invocation] = _recent(history)
-        self.moved: dict[Record, Record] = _recent(history)
+        self.remarks: dict[Record, list[Remark]] = recent(history)
+        self.senders: dict[Record, Invocation] = recent(history)
+        self.moved: dict[Record, Record] = recent(history)
         """From a dead-lettered record to its copy in the other queue."""
         self.reprieved: Container[tuple[str, int]] = ()
         """Records, by source and number."""

@@ -24,8 +24,6 @@ _PROCESS = threading.Lock()
 
 
 class Host:
-    is_live = False
-    """Whether time is real, so that any thread may wait."""
     _board: Switchboard
     open_endpoint: Callable[[], Endpoint]
     """For a child process. The world that answers it sets this."""

@@ -62,7 +62,7 @@ class BrokerFeed(Feed):
         """Inside the caller's turn, in which it adds what else it knows."""
         self.trace.admit(message := self.source.enter(body, headers, properties))
         self.source.tags[message] = tag
-        self.saw(raw(body), message)
+        self.matcher.saw(raw(body), message)
         return message
 
     def flush(self) -> None:

@@ -12,6 +12,8 @@ from esm_constructs.runtime.core.scheduler import EPOCH_MS, Scheduler
 class WallClock(Scheduler):
     """Any thread may touch the core, one at a time, inside `with clock:`."""
 
+    is_real = True
+
     def __init__(self) -> None:
         super().__init__()
         self.now_ms = self.origin_ms = time.time_ns() // 1_000_000 - EPOCH_MS

@@ -20,8 +20,8 @@ from botocore.httpsession import URLLib3Session
 
 from esm_constructs.errors import InvalidInput, ServiceError, did_you_mean
 from esm_constructs.runtime.aws import bridge
-from esm_constructs.runtime.aws.bridge import Reply, Wire
 from esm_constructs.runtime.aws.clients import session
+from esm_constructs.runtime.aws.wire import Reply, Wire, signing_name
 from esm_constructs.runtime.functions.context import CREDENTIALS
 from esm_constructs.runtime.live.addresses import Address
 
@@ -84,7 +84,7 @@ class Endpoints:
         if "X-Amz-Trailer" in outgoing.headers:
             outgoing.context["checksum"] = {"request_algorithm": {"in": "trailer"}}
         signer = S3SigV4Auth if service == "s3" else SigV4Auth
-        signer(Credentials(*self._keys), bridge.signing_name(service), region).add_auth(outgoing)
+        signer(Credentials(*self._keys), signing_name(service), region).add_auth(outgoing)
         try:
             answer = self._http.send(outgoing.prepare())
             return Reply(answer.status_code, dict(answer.headers), answer.content)

@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 import threading
-from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, ClassVar, NamedTuple
 
 from esm_constructs.errors import ConnectionFailed, Unsupported
 from esm_constructs.model.mapping import Mapping
-from esm_constructs.runtime.core.record import Fate, Record
 from esm_constructs.runtime.core.trace import Trace
 from esm_constructs.runtime.live.addresses import Address
 from esm_constructs.runtime.live.checkpoints import Checkpoints
 from esm_constructs.runtime.live.clock import WallClock
+from esm_constructs.runtime.live.sent import Matcher
 
 FIRST_WAIT_S, LONGEST_WAIT_S = 0.25, 5.0
 
@@ -46,8 +45,7 @@ class Feed:
         """False once the runtime is closing: it then only acknowledges."""
         self._threads: list[threading.Thread] = []
         self._lost = False
-        self._seen: dict[Hashable, list[Record]] | None = None
-        self._expected: Counter[Hashable] = Counter()
+        self.matcher = Matcher()
 
     @property
     def mapping(self) -> Mapping:
@@ -127,25 +125,15 @@ class Feed:
             with suppress(ConnectionFailed), self.plainly():
                 self.flush()
 
-    # What a test sends is matched with what is then read, by a key that both know.
-
     @contextmanager
     def sending(self) -> Iterator[None]:
-        self._seen = defaultdict(list) if self._seen is None else self._seen
+        self.matcher.is_wanted = True
         with self.plainly():
             yield
 
     def sent(self, key: Hashable, id: str, body: object, *, repeats: bool = False) -> Any:
-        """With `repeats`, each use of a key stands for a further record."""
-        assert self._seen is not None
         with self.clock:
-            found, index = self._seen[key], self._expected[key]
-            self._expected[key] += repeats
-        return Sent(found, index, id, body)
-
-    def saw(self, key: Hashable, record: Record) -> None:
-        if self._seen is not None:
-            self._seen[key].append(record)
+            return self.matcher.sent(key, id, body, repeats=repeats)
 
     def __getattr__(self, name: str) -> Any:
         """A handle asks a feed for all that it would ask the embedded source."""
@@ -157,28 +145,3 @@ class Feed:
                 "its own client."
             )
         raise AttributeError(name)
-
-
-class Sent(Record):
-    """A record on its way through a real source. Once a mapping has read it, it is that record."""
-
-    __slots__ = ("_found", "_index")
-
-    def __init__(self, found: list[Record], index: int, id: str, body: object) -> None:
-        self._found, self._index, self.id, self.body = found, index, id, body
-
-    @property
-    def _read(self) -> Record | None:
-        return self._found[self._index] if self._index < len(self._found) else None
-
-    @property
-    def fate(self) -> Fate:
-        return self._read.fate if self._read else "pending"
-
-    def explain(self) -> str:
-        return self._read.explain() if self._read else f"No mapping has read {self.id} yet."
-
-    def __getattr__(self, name: str) -> Any:
-        if self._read is None and name == "receives":
-            return 0
-        return getattr(self._read, name)

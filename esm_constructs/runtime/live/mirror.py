@@ -58,7 +58,7 @@ class LogFeed(Feed):
         with self.clock:
             self._marks[shard][len(shard.entries)] = mark
             self.source.append(shard, entry, unix_ms - EPOCH_MS)
-            self.saw(key, entry)
+            self.matcher.saw(key, entry)
 
     def settled(self) -> dict[str, Any]:
         """For each shard whose checkpoint has moved, the mark of the last entry behind it."""

@@ -30,7 +30,6 @@ _WATCHED = (".cjs", ".js", ".json", ".mjs", ".py", ".toml", ".yaml", ".yml")
 
 
 class LiveHost(Host):
-    is_live = True
     scheduler: WallClock
     url: str
     draining = False

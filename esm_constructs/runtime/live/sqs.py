@@ -20,9 +20,9 @@ from esm_constructs.errors import ConnectionFailed
 from esm_constructs.model import limits
 from esm_constructs.runtime.core.batcher import Taken
 from esm_constructs.runtime.core.plan import Plan
+from esm_constructs.runtime.core.recent import Recent
 from esm_constructs.runtime.core.record import Delivery, Fate, Record
 from esm_constructs.runtime.core.scheduler import EPOCH_MS
-from esm_constructs.runtime.core.trace import Recent
 from esm_constructs.runtime.live import endpoints
 from esm_constructs.runtime.live.feed import LONGEST_WAIT_S, Feed, Setting
 from esm_constructs.runtime.live.resources import Resources
@@ -132,7 +132,7 @@ class SqsFeed(Feed):
             message.attributes = Attributes(own) if own else None
             self._arrivals = message.number = self._arrivals + 1
             self.trace.admit(message)
-            self.saw(message.id, message)
+            self.matcher.saw(message.id, message)
         message.receives, message.received_ms = int(system[_ALWAYS[0]]), self.clock.now_ms
         message.handles[message.receives] = given["ReceiptHandle"]
         return message, message.receives

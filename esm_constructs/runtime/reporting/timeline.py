@@ -86,7 +86,7 @@ def total(trace: Trace) -> str:
     fates = Counter(record.fate for record in trace.records)
     return (
         f"{count(len(trace.records), 'record')} in {count(len(trace.invocations), 'invocation')} "
-        f"over {trace.elapsed_ms() / 1000:,.10g} {'virtual ' * (not trace.elapsed_ms(0))}seconds"
+        f"over {trace.elapsed_ms() / 1000:,.10g} {'virtual ' * (not trace.is_real)}seconds"
         + f": {', '.join(f'{number:,} {fate}' for fate, number in fates.most_common())}"
         * bool(fates)
         + "."
