@@ -21,8 +21,6 @@ from esm_constructs.runtime.live.wiring import LiveWiring
 from esm_constructs.runtime.reporting import timeline
 from esm_constructs.text import count, harmless, one_line, table
 
-HISTORY = 1_000
-
 
 class _Served(LiveRuntime):
     quiet = False
@@ -59,7 +57,7 @@ def main(options: Namespace) -> int:
             processes=options.processes,
             interpreters=dict(options.interpreter),
             parameters=dict(options.parameter),
-            history=HISTORY,
+            history=1,  # It is printed as it happens.
         )
     with runtime:
         try:

@@ -27,8 +27,10 @@ _WATCHERS = Path(__file__).with_name("watchers")
 # These differ with each run. The app is not given them, so it cannot depend on them.
 _PASSING = ("_", "COLUMNS", "LINES", "OLDPWD", "SHLVL")
 _NOT_THE_APPS = re.compile(r"\.(?!env).*|__pycache__|cdk\.out|node_modules|test_.*\.py|.*_test\.py")
-_SCRATCH = re.compile(r"^/(dev|proc|sys)/|__pycache__|jsii-(kernel|runtime)|jsii.package-cache")
-_WHOLLY_WATCHED = re.compile(r"\S*python[\d.]* [\w./-]+\.py")
+_SCRATCH = re.compile(
+    r"^!?/(dev|proc|sys)/|__pycache__|\.cdk/cache|jsii(-kernel|-runtime|.package-cache)"
+)
+_WHOLLY_WATCHED = re.compile(r"\S*python[\d.]*( -[BOmu])* [\w./-]+")
 
 
 def assembly_of(app: Path, cache: Path) -> Path:
@@ -74,7 +76,7 @@ def _made(app: Path, entry: Path, variables: dict[str, str]) -> Path:
     read = set(reads.read_text("utf-8", "surrogateescape").splitlines())
     read |= {str(folder / name) for name in ("cdk.json", "cdk.context.json")}
     read -= {str(Path(file).parent) for file in _files(folder)}  # The key has what these hold.
-    stamps = {p: _stamp(p) for p in read if not (_SCRATCH.search(p) or p.startswith(str(entry)))}
+    stamps = {p: _stamp(p) for p in read if not (_SCRATCH.search(p) or str(entry) in p)}
     changed_meanwhile = any(stamp and stamp[0] > began_ns for stamp in stamps.values())
     if not ("?" in read or changed_meanwhile):
         (entry / "draft").write_text(
@@ -94,10 +96,13 @@ def _files(root: Path) -> Iterator[str]:
 
 def _stamp(path: str | Path) -> list[int] | None:
     """With the time of the last change to the inode, which no program can set back."""
+    only_looked_at, path = str(path)[0] == "!", str(path).removeprefix("!")
     try:
         status = Path(path).stat()
     except (OSError, ValueError):
         return None
+    if only_looked_at and Path(path).is_dir():
+        return [0, 0]
     if Path(path).is_dir():  # Its time moves when Python adds a `__pycache__`.
         names = sorted(each.name for each in Path(path).iterdir() if each.name != "__pycache__")
         return [0, int(hashlib.sha256(repr(names).encode()).hexdigest()[:12], 16)]

@@ -64,3 +64,8 @@ def test_a_new_view_type_is_a_new_stream(diff):
     keys_only = {"StreamSpecification": {"StreamViewType": "KEYS_ONLY"}}
     new = template("dynamodb", {"StartingPosition": "LATEST"}, Source=keys_only)
     assert list(diff(template("dynamodb"), new)) == ["immutable-change"]
+
+
+def test_a_window_that_stays_or_was_never_there_is_not_reported(diff):
+    for changes in (window(1), {}):
+        assert diff(template("rabbitmq", changes), template("rabbitmq", changes)) == {}

@@ -1,12 +1,15 @@
 import logging
+from contextlib import suppress
 
+import amqp
 import pytest
+from confluent_kafka import Consumer, TopicPartition
 
 from esm_constructs.runtime import ConnectionFailed, LiveRuntime, Unsupported
 from tests.harness import fail, function, resource, succeed
 from tests.live.components import FOR_KIND, free_port
 from tests.rules.harness import PROVISIONED, on_failure
-from tests.runtime.harness import put
+from tests.runtime.harness import KEYED, put
 
 
 def start(template, where, handler=succeed, **options):
@@ -73,8 +76,6 @@ def test_a_child_handler_and_a_destination_reach_the_endpoint(real, component):
 
 
 def test_a_kafka_destination_is_a_real_topic(real, component):
-    from confluent_kafka import Consumer, TopicPartition
-
     changes = PROVISIONED | on_failure("kafka://failures") | {"MaximumRetryAttempts": 0}
     with start(*real("msk", changes), fail) as live:
         record = live.kafka_topic("Mapping").produce("x", headers={"a": "b"})
@@ -121,3 +122,40 @@ def test_a_broker_that_is_not_there(real, kind, capfd):
 def test_a_missing_source_says_how_to_make_it(real, kind):
     with pytest.raises(ConnectionFailed, match="Give --create"):
         start(*real(kind), create=False)
+
+
+def test_a_table_that_is_made_anew_is_followed(real):
+    with start(*real("dynamodb")) as live:
+        put(live, "dynamodb", "old")
+        live.wait_until(lambda: live.records)
+        table = live.table("Source")
+        table.delete()
+        stream = {"StreamEnabled": True, "StreamViewType": "KEYS_ONLY"}
+        shape = {**KEYED, "BillingMode": "PAY_PER_REQUEST", "StreamSpecification": stream}
+        with suppress(table.meta.client.exceptions.ResourceInUseException):  # The feed was first.
+            table.meta.client.create_table(TableName=table.name, **shape)
+        put(live, "dynamodb", "new")
+        live.wait_until(lambda: len(live.invocations) == 2, 30)
+
+
+def test_kafkas_latest_is_an_offset_and_not_a_time(real):
+    with start(*real("msk", {"StartingPosition": "LATEST"})) as live:
+        [feed] = live._wiring.feeds
+        feed._producer.produce(feed.embedded.title, b"replayed", timestamp=1_000)
+        feed._producer.flush()
+        live.wait_until(lambda: live.invocations, 30)
+
+
+def test_values_that_python_has_no_date_for(real):
+    with start(*real("documentdb")) as live:
+        far_off = {"$date": {"$numberLong": "8640000000000000"}}
+        live.collection("Mapping", "items").insert_one({"until": far_off})
+        [call] = live.wait_until(lambda: live.invocations)
+        assert call.event["events"][0]["event"]["fullDocument"]["until"] == far_off
+    with start(*real("rabbitmq")) as live:
+        [feed] = live._wiring.feeds
+        message = amqp.Message(b"x", timestamp=1_767_225_600_000)
+        (channel := feed._channel()).basic_publish(message, routing_key=feed.shape.queue)
+        [call] = live.wait_until(lambda: live.invocations)
+        channel.connection.close()
+        assert "Jan 1, 2026" in str(call.event)

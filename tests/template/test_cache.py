@@ -13,7 +13,9 @@ APP = """
     import shared
     out = pathlib.Path(os.environ["CDK_OUTDIR"])
     (out / "manifest.json").write_text("{}")
-    inputs = shared.WORD, open("../setting").read(), os.getenv("STAGE"), os.path.exists("flag")
+    inputs = shared.WORD, open("../setting").read(), os.getenv("STAGE"), [
+        os.path.exists(each) for each in ("flag", ".flag", "../flag")
+    ]
     (out / "inputs").write_text(repr((inputs, os.environ["CDK_CONTEXT_JSON"])))
 """
 
@@ -41,6 +43,8 @@ def test_with_no_change_to_the_app_nothing_is_run(synth, tmp_path, monkeypatch):
         ("library/shared.py", "WORD = 22"),
         ("setting", "b"),
         ("app/flag", ""),
+        ("app/.flag", ""),
+        ("flag", ""),
         ("app/cdk.context.json", '{"new": 1}'),
         ("app/cdk.json", '{"app": "python3 app.py", "context": {"new": 1}}'),
     ],

@@ -173,6 +173,8 @@ class Lane:
                     counts["FilteredOutEventCount"] += 1
                 elif (size := shape.size(entry)) > largest:
                     counts["OversizedRecordCount"] += 1
+                    if poller.plan.destination is None:
+                        response.too_large(entry, poller.plan.route, poller.trace)
                     self._discard(Discard([delivery], TOO_LARGE, 0, None))
                 elif (tumbler and not tumbler.admits(entry)) or (overflowed := size > left):
                     break

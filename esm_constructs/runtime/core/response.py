@@ -7,8 +7,9 @@ from typing import Any
 
 from esm_constructs.errors import NeverIdle
 from esm_constructs.model.resource import quoted
-from esm_constructs.runtime.core.invocation import Invocation
+from esm_constructs.runtime.core.invocation import Invocation, Route
 from esm_constructs.runtime.core.plan import Plan
+from esm_constructs.runtime.core.record import Record
 from esm_constructs.runtime.core.trace import Trace
 from esm_constructs.runtime.faults import Throttle
 
@@ -94,6 +95,11 @@ def throttled(invocation: Invocation, trace: Trace) -> str:
         trace.note(route.mapping, "throttled", f"{why}; the batch waits", invocation.records)
     route.counts["Throttles"] += 1
     return f"{why}."
+
+
+def too_large(record: Record, route: Route, trace: Trace) -> None:
+    text = f"{record.id} is too large for an event of 6 MB, so it is dropped. Send less."
+    trace.note(route.mapping, "too-large", text, [record])
 
 
 def last_words(invocation: Invocation) -> str:

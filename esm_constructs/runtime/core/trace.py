@@ -33,6 +33,7 @@ NoticeKind = Literal[
     "visibility-expired",
     "unsupported-call",
     "undeliverable",
+    "too-large",
     "live",
 ]
 

@@ -28,8 +28,7 @@ class KafkaFeed(LogFeed):
         self._consumer: Any = None
         self._fresh: set[int] = set()
         """The partitions that the group has no offset for."""
-        self._copied: dict[int, int] = {}
-        """Each partition's last offset that has been read."""
+        self._starts: dict[str, int] = {}
         self._paused: set[int] = set()
         self._uncommitted: dict[str, TopicPartition] = {}
         self._trouble: list[KafkaError] = []
@@ -69,11 +68,8 @@ class KafkaFeed(LogFeed):
             raise Unsupported("Queue mode needs a share group, and runs only on an embedded topic")
         self._trouble.clear()
         group = self.mapping.consumer_group or self.mapping.attributes["Id"]
-        # LATEST must mean the first start, until something has been committed.
-        identity = str(self.address), group, self._topic
-        self._since_ms = (
-            self.since_ms and self.checkpoints.open(self.title, identity, self.since_ms).since_ms
-        )
+        self.disown()
+        self._uncommitted.clear()
         self._consumer = consumer = Consumer(
             self._config
             | {
@@ -85,13 +81,26 @@ class KafkaFeed(LogFeed):
                 "error_cb": self._trouble.append,
             }
         )
-        self._check_brokers(consumer)
+        partitions = self._check_brokers(consumer).topics[self._topic].partitions
+        if self.mapping.position == "LATEST":  # It means the first start, until there is a commit.
+            saved = self.checkpoints.open(self.title, (str(self.address), group, self._topic), 0)
+            if not saved.positions:
+                each = (TopicPartition(self._topic, number) for number in partitions)
+                ends = {
+                    str(p.partition): consumer.get_watermark_offsets(p, _ANSWER_S)[1] for p in each
+                }
+                saved.advance(ends or {"0": 0})
+            self._starts = saved.positions
         consumer.subscribe([self._topic], on_assign=self._assigned)
 
     def _assigned(self, consumer: Any, partitions: list[TopicPartition]) -> None:
         """Committed offsets override the starting position."""
         committed = consumer.committed(partitions, timeout=_ANSWER_S)
         self._fresh = {each.partition for each in committed if each.offset < 0}
+        for each in partitions:
+            if each.partition in self._fresh:
+                each.offset = self._starts.get(str(each.partition), each.offset)
+        consumer.assign(partitions)
         self._paused.clear()
 
     def pump(self) -> None:
@@ -108,11 +117,10 @@ class KafkaFeed(LogFeed):
 
     def _copy(self, message: Any) -> None:
         partition, offset, unix_ms = message.partition(), message.offset(), message.timestamp()[1]
-        if offset <= self._copied.get(partition, -1):  # It is read again after a rebalance.
+        if partition in self._fresh and unix_ms < (self.mapping.timestamp_s or 0) * 1000:
             return
-        self._copied[partition], shard = offset, self.shard(f"{self._topic}-{partition}")
-        if partition in self._fresh and unix_ms < self._since_ms:
-            return
+        self._fresh.discard(partition)
+        shard = self.shard(f"{self._topic}-{partition}")
         record = KafkaRecord()
         record.id, record.partition, record.offset = f"{shard.id}:{offset}", partition, offset
         record.body, record.key = message.value(), message.key()

@@ -60,6 +60,12 @@ class LogFeed(Feed):
             self.source.append(shard, entry, unix_ms - EPOCH_MS)
             self.matcher.saw(key, entry)
 
+    def disown(self) -> None:
+        """What has been copied may be of a source that is gone, so it must move no checkpoint."""
+        with self.clock:
+            for waiting in self._marks.values():
+                waiting.clear()
+
     def settled(self) -> dict[str, Any]:
         """For each shard whose checkpoint has moved, the mark of the last entry behind it."""
         marks = {}

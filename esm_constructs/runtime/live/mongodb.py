@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
-from bson import Timestamp, json_util
+from bson import DatetimeConversion, Timestamp, json_util
 from pymongo import MongoClient, errors
 from pymongo.errors import PyMongoError
 
@@ -19,6 +19,7 @@ from esm_constructs.runtime.sources.payloads import compact
 _SHARD = "the change stream"
 _FIELDS = ("_id", "clusterTime", "documentKey", "fullDocument", "ns", "operationType")
 _DELTA = ("updatedFields", "removedFields")
+_ANY_DATE = json_util.JSONOptions(datetime_conversion=DatetimeConversion.DATETIME_AUTO)
 _REFUSED_LOGIN, _HISTORY_LOST = (13, 18), (280, 286)
 
 
@@ -39,11 +40,15 @@ class MongoFeed(LogFeed):
             authSource=address.parts.path.strip("/") or "admin",
             directConnection=True,  # So that it follows no other member of the replica set.
             serverSelectionTimeoutMS=3_000,
+            datetime_conversion="DATETIME_AUTO",
+            unicode_decode_error_handler="replace",
         )
         return client[self.embedded.title]
 
     def describe(self, error: Exception) -> object:
         if isinstance(error, errors.OperationFailure):
+            if error.code in _HISTORY_LOST:
+                return "its change stream has lost our place"
             refused = error.code in _REFUSED_LOGIN
             said = (error.details or {}).get("errmsg", error)
             return "it refused the user name or the password" if refused else said
@@ -68,6 +73,7 @@ class MongoFeed(LogFeed):
                 raise
             self.say("The checkpoint is no longer in the change stream, so it starts afresh.")
             self._token = None
+            self.disown()
             saved.clear()
             self.connect()
 
@@ -140,7 +146,7 @@ def _plain(value: Any) -> Any:
 
 
 def _native(value: Any) -> Any:
-    return json_util.loads(json.dumps(value))
+    return json_util.loads(json.dumps(value), json_options=_ANY_DATE)
 
 
 def _key(document: Document) -> Any:

@@ -34,6 +34,8 @@ class LiveHost(Host):
     url: str
     draining = False
     """Once set, no further invocation starts."""
+    abandoned = False
+    """Once set, we end the invocations. That is no failure of theirs, so it settles nothing."""
     on_end: Callable[[Invocation], object] = staticmethod(lambda invocation: None)
 
     @property
@@ -121,6 +123,8 @@ class Worker:
             (invocation, done), stamp = given
             response, error = self._outcome(invocation, stamp)
             with self._clock:
+                if self._pool.host.abandoned:
+                    break
                 invocation.response, invocation.error = response, error
                 invocation._end(self._clock.now_ms)
                 self._pool.running, self.job = self._pool.running - 1, None

@@ -40,7 +40,7 @@ class RabbitFeed(BrokerFeed):
     def describe(self, error: Exception) -> object:
         if isinstance(error, amqp.exceptions.AccessRefused):
             return "it refused the user name or the password"
-        if isinstance(error, amqp.exceptions.NotFound):
+        if isinstance(error, amqp.exceptions.NotFound | amqp.exceptions.ConsumerCancelled):
             return f"it has no queue {self.shape.queue}. Give --create to make it"
         return "nothing answers there" if isinstance(error, OSError) else error
 
@@ -85,8 +85,8 @@ class RabbitFeed(BrokerFeed):
         with self.clock:
             message = self.copy(given.delivery_tag, bytes(raw(given.body)), headers, properties)
             message.redelivered = given.delivery_info["redelivered"]
-            if "timestamp" in stated:
-                message._sent_ms = stated["timestamp"] * 1000 - EPOCH_MS
+            if sent := stated.get("timestamp"):  # AMQP has seconds, but many senders put in more.
+                message._sent_ms = int(str(sent * 1000)[:13]) - EPOCH_MS
 
     def pump(self) -> None:
         with suppress(TimeoutError):

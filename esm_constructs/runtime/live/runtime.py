@@ -157,6 +157,7 @@ class LiveRuntime(Runtime):
             while any(pool.busy for pool in pools) and not wiring.scheduler.failure:
                 time.sleep(_LOOK_AGAIN_S)
         finally:
+            wiring.host.abandoned = True
             for worker in (each for pool in pools for each in pool.workers):
                 worker.close()
             super().close()

@@ -14,7 +14,6 @@ from botocore.exceptions import ClientError
 from esm_constructs.model.resource import Resource
 from esm_constructs.runtime.core.log import Entry
 from esm_constructs.runtime.live import endpoints
-from esm_constructs.runtime.live.checkpoints import Checkpoint
 from esm_constructs.runtime.live.feed import Setting
 from esm_constructs.runtime.live.mirror import READ_AHEAD, LogFeed
 from esm_constructs.runtime.live.resources import Resources
@@ -22,7 +21,7 @@ from esm_constructs.runtime.sources.dynamodb import Change
 from esm_constructs.runtime.sources.kinesis import KinesisRecord
 from esm_constructs.runtime.sources.payloads import Body, base64, compact, json_bytes, raw
 
-_LIST_AGAIN_S = 10
+_LIST_AGAIN_S = 5
 
 
 @dataclass
@@ -63,17 +62,22 @@ class ShardFeed(LogFeed):
         raise NotImplementedError
 
     def connect(self) -> None:
-        if (identity := self._locate()) != self._identity:
-            self._checkpoint: Checkpoint = self.checkpoints.open(
-                self.title, identity, self.since_ms
-            )
-            self._identity, self._places = identity, {}
+        self._follow_the_name()
         for place in self._places.values():
             place.iterator = None
         self._list_s = 0
 
+    def _follow_the_name(self) -> None:
+        if (identity := self._locate()) != self._identity:
+            if self._identity is not None:
+                self.say(f"{self.embedded.title} has been made anew, so it is read from its start.")
+            self.disown()
+            self._checkpoint = self.checkpoints.open(self.title, identity, self.since_ms)
+            self._identity, self._places = identity, {}
+
     def pump(self) -> None:
         if time.monotonic() >= self._list_s:
+            self._follow_the_name()  # A table's old stream outlives it, and gives no error.
             for shard in self._list():
                 parents = (shard.get(key) for key in ("ParentShardId", "AdjacentParentShardId"))
                 after = self._checkpoint.positions.get(shard["ShardId"])
@@ -109,9 +113,9 @@ class ShardFeed(LogFeed):
             match error.response["Error"].get("Code"):
                 case "ExpiredIteratorException":
                     place.iterator = None
-                case "TrimmedDataAccessException":
+                case "InvalidArgumentException" | "TrimmedDataAccessException" if place.after:
                     place.iterator = place.after = None
-                    self.say(f"Records of {id} expired before they were read.")
+                    self.say(f"The position in {id} is gone, so it is read from its oldest record.")
                 case "LimitExceededException" | "ProvisionedThroughputExceededException":
                     place.due_s = time.monotonic() + self.pause_s
                 case _:

@@ -263,8 +263,10 @@ class SqsFeed(Feed):
         }
         stated = {name: value for name, value in given.items() if value is not None}
         with self.sending():
-            if not self._url:
-                self.connect()
+            if (
+                self._mapping is None or not self._url
+            ):  # Then nothing else finds it, or makes it again.
+                self._url, _ = self._resources.queue(self.embedded)
             try:
                 answer = self._sqs.send_message(QueueUrl=self._url, MessageBody=body, **stated)
             except ClientError as error:

@@ -10,6 +10,7 @@ from esm_constructs.model import limits
 from esm_constructs.runtime.core.batcher import Taken
 from esm_constructs.runtime.core.plan import Plan
 from esm_constructs.runtime.core.record import Delivery, Fate, Record
+from esm_constructs.runtime.core.response import too_large
 from esm_constructs.runtime.core.scheduler import Scheduler
 from esm_constructs.runtime.core.trace import Trace
 from esm_constructs.runtime.sources.mq_events import BrokerMessage, BrokerShape
@@ -114,7 +115,7 @@ class BrokerReader:
         )
 
     def follow(self, plan: Plan) -> None:
-        self._criteria = plan.criteria
+        self._criteria, self._route = plan.criteria, plan.route
         self._why_filtered = plan.why_filtered(lambda m: (self.shape.record(m, 1), m.body))
 
     def take(self, count: int, room: int) -> Taken:
@@ -128,7 +129,7 @@ class BrokerReader:
                 queue.trace.remark([message], self._why_filtered)
             elif size >= limits.REQUEST_BYTES - self.envelope_bytes:
                 fate = "discarded"
-                queue.trace.remark([message], "it is too large for an event")
+                too_large(message, self._route, queue.trace)
             elif size > left:
                 return Taken(taken, room - left, True)
             queue.pop()

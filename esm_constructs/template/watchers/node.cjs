@@ -1,4 +1,4 @@
-// Runs first in a CDK app's Node, and lists what it reads. `?` is what no file can vouch for.
+// Runs first in a CDK app's Node, and lists what it reads. Its marks are those of sitecustomize.py.
 const children = require("node:child_process");
 const fs = require("node:fs");
 const path = require("node:path");
@@ -19,5 +19,8 @@ function watch(owner, name, lineFor) {
 
 for (const name of ["createReadStream", "openSync", "readFile", "readFileSync", "readdirSync"]) {
   watch(fs, name, (file) => typeof file === "string" && path.resolve(file));
+}
+for (const name of ["existsSync", "statSync"]) {
+  watch(fs, name, (file) => typeof file === "string" && `!${path.resolve(file)}`);
 }
 for (const name of ["execFileSync", "execSync", "spawnSync"]) watch(children, name, () => "?");

@@ -5,6 +5,7 @@ from __future__ import annotations
 import atexit
 import os
 import sys
+from typing import Any
 
 _LIST = os.environ.get("ESM_READS", os.devnull)
 _read: set[str] = set()
@@ -19,6 +20,13 @@ def _hear(event: str, details: tuple[object, ...]) -> None:
         _read.add("?")
 
 
+def _stat(path: Any, **options: Any) -> os.stat_result:
+    """Python has no audit event for this. `!` marks a path that was only looked at."""
+    if isinstance(path, (str, os.PathLike)):
+        _read.add(f"!{os.path.abspath(path)}")  # noqa: PTH100
+    return _real_stat(path, **options)
+
+
 @atexit.register
 def _tell() -> None:
     sources = {getattr(each, "__dict__", {}).get("__file__") for each in list(sys.modules.values())}
@@ -26,4 +34,5 @@ def _tell() -> None:
         file.writelines(f"{path}\n" for path in _read | sources if isinstance(path, str))
 
 
+_real_stat, os.stat = os.stat, _stat
 sys.addaudithook(_hear)

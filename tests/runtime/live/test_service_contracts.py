@@ -3,13 +3,14 @@
 import json
 import logging
 from collections import defaultdict
+from types import SimpleNamespace
 
 import pytest
 
 from esm_constructs.errors import ServiceError
 from esm_constructs.runtime import InvalidInput, LiveRuntime
 from esm_constructs.runtime.live import feed, shards, sqs
-from tests.harness import succeed, window
+from tests.harness import function, succeed, window
 from tests.runtime.harness import on, put
 
 
@@ -125,3 +126,20 @@ def test_a_checkpoint_is_resumed_and_does_not_pass_an_open_window(far, tmp_path)
     file.write_text("{")
     with pytest.raises(InvalidInput, match="Delete it, to start again"):
         far.poll(checkpoints=tmp_path)
+
+
+def test_an_invocation_that_we_end_settles_nothing(far, tmp_path, monkeypatch):
+    def interrupt(seconds):
+        raise KeyboardInterrupt
+
+    far.serve("kinesis")
+    put(far.server, "kinesis", "a")
+    slow = function("import time\ndef handler(event, context): print(); time.sleep(60)", Timeout=60)
+    source = on("kinesis", {"MaximumRetryAttempts": 0}, Fn=slow)
+    live = LiveRuntime.load(source, endpoint_url=far.server.endpoint_url, checkpoints=tmp_path)
+    live.wait_until(lambda: live.invocations and live.invocations[0].logs)
+    with monkeypatch.context() as patch:
+        patch.setattr("esm_constructs.runtime.live.runtime.time", SimpleNamespace(sleep=interrupt))
+        with pytest.raises(KeyboardInterrupt):
+            live.close()
+    all_done(far.poll(checkpoints=tmp_path), 1)

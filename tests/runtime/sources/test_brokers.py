@@ -1,10 +1,11 @@
 """Kafka, Amazon MQ and DocumentDB."""
 
 import json
+from contextlib import nullcontext
 
 import pytest
 
-from esm_constructs.runtime import NeverIdle, ServiceError, Unsupported
+from esm_constructs.runtime import DeliveryWarning, NeverIdle, ServiceError, Unsupported
 from tests.harness import PARTIAL, fail, peak_concurrency, starts, window
 from tests.rules.harness import PROVISIONED, access, filters, on_failure
 from tests.runtime.harness import UNLIMITED, calls, listing, put, reports
@@ -171,7 +172,9 @@ def test_endless_retries_are_reported(start, kind):
 def test_a_record_too_large_by_itself_is_dropped(start, kind):
     runtime = start(kind)
     sent = put(runtime, kind, "x" * 7_000_000, "small")
-    runtime.run_until_idle()
+    told = nullcontext() if kind == "msk" else pytest.warns(DeliveryWarning, match="too large")
+    with told:  # Only Kafka has a destination.
+        runtime.run_until_idle()
     assert [record.fate for record in sent] == ["discarded", "processed"]
 
 
