@@ -222,6 +222,13 @@ def test_a_function_in_another_stack_makes_no_cycle(kind, stack):
     assert serious(stack) == []
 
 
+def test_nor_does_one_of_cdks_destinations(stack):
+    fn = function(cdk.Stack(stack.node.root, "Functions"))
+    build(esm.KinesisMapping, stack, fn, on_failure=stock.SqsDlq(sqs.Queue(stack, "Failures")))
+    assert "sqs:SendMessage" in actions(stack)
+    assert serious(stack) == []
+
+
 def test_a_table_imported_by_name_asks_for_the_stream_arn(stack, fn):
     table = dynamodb.Table.from_table_name(stack, "Table", "orders")
     with pytest.raises(esm.InvalidMapping, match="give stream_arn="):

@@ -32,8 +32,9 @@ class Script:
         self._on_records = [fault for fault in faults if isinstance(fault, OnRecord)]
         self._cuts = [fault for fault in faults if isinstance(fault, ShortBatch)]
         self.long_poll = next((f for f in faults if isinstance(f, QuietQueueWait)), None)
-        self._attempts: Counter[Record] = Counter()
-        self._throttles: Counter[tuple[Throttle, Record]] = Counter()
+        self._attempts: Counter[int] = Counter()
+        """By the record's number, so that a bounded history can let go of the record."""
+        self._throttles: Counter[tuple[Throttle, int]] = Counter()
         self._batches = 0
 
     def cut(self) -> ShortBatch | None:
@@ -57,12 +58,15 @@ class Script:
         aims = [(f, aimed) for f in self._on_records if (aimed := self._aim(f, records))]
         invocation._faults = aims
         for fault, aimed in aims:
-            if isinstance(fault, Throttle) and self._throttles[fault, aimed[0]] < fault.times:
-                self._throttles.update((fault, record) for record in aimed)
+            if (
+                isinstance(fault, Throttle)
+                and self._throttles[fault, aimed[0].number] < fault.times
+            ):
+                self._throttles.update((fault, record.number) for record in aimed)
                 self._trace.strike(fault, records, "Lambda throttled the batch")
                 return False
         if accepted := self.function.invoke(invocation, done):
-            self._attempts.update(records)
+            self._attempts.update(record.number for record in records)
         return accepted
 
     def _aim(self, fault: OnRecord, records: list[Record]) -> list[Record]:
@@ -70,5 +74,8 @@ class Script:
             record
             for record in records
             if fault.record in (None, record.number)
-            and (not isinstance(fault, OnAttempt) or fault.attempt == self._attempts[record] + 1)
+            and (
+                not isinstance(fault, OnAttempt)
+                or fault.attempt == self._attempts[record.number] + 1
+            )
         ]

@@ -84,5 +84,5 @@ def test_a_long_story_keeps_its_two_ends(sqs):
     runtime, queue = sqs(fail)
     record = queue.send("x")
     runtime.run_for(3000)
-    assert len(story(record)) < 40
+    assert "210 s  (87 more steps)" in story(record)
     assert "attempt 101" in record.explain()

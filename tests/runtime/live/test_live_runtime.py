@@ -27,6 +27,7 @@ def test_every_source_runs_by_itself(kind):
         [record] = put(live, kind, "1")
         live.wait_until(lambda: record.fate == "processed")
         assert 0 <= record.sent_s <= record.settled_s <= live.now_s < 60
+        assert 0 <= live.invocations[0].started_s <= live.invocations[0].ended_s <= live.now_s
         assert "attempt 1: Fn got a batch of 1" in record.explain()
 
 
