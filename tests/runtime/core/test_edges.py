@@ -2,10 +2,11 @@
 
 import gc
 import json
+import time
 
 import pytest
 
-from esm_constructs.runtime import InvalidInput, LostAck, Record, ShortBatch
+from esm_constructs.runtime import DeliveryWarning, InvalidInput, LostAck, Record, ShortBatch
 from tests.harness import fail, peak_concurrency, starts, window
 from tests.rules.harness import PROVISIONED
 from tests.runtime.harness import UNLIMITED, calls, on, put
@@ -94,3 +95,24 @@ def test_a_bounded_history_lets_go_of_the_rest(load, kind):
     assert alive() - before < 10
     with pytest.raises(InvalidInput, match="Give 1 or more"):
         load(source, history=0)
+
+
+def test_iterator_age_runs_from_the_last_records_arrival(start):
+    runtime = start("kinesis", changes=window(10))
+    for wait_s in (4, 3, 10):
+        runtime.run_for(wait_s)
+        put(runtime, "kinesis", "1")
+    assert runtime.metrics("Mapping")["IteratorAge"] == 7_000
+
+
+def test_an_overrun_is_told_even_if_the_second_delivery_ends_first(start):
+    def handler(event, context):
+        time.sleep(2 if len(event["Records"]) == 1 else 0)
+
+    runtime = start("sqs", handler, window(29) | {"BatchSize": 2})
+    put(runtime, "sqs", "1")
+    runtime.run_for(29.5)
+    put(runtime, "sqs", "2")
+    with pytest.warns(DeliveryWarning, match="ran out while Fn still had it"):
+        runtime.run_until_idle()
+    assert [call.ended_s for call in runtime.invocations] == [31, 30]
