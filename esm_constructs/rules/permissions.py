@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
@@ -13,7 +14,7 @@ from esm_constructs.model.mapping import KAFKA_TOPIC, Mapping
 from esm_constructs.model.resource import Resource, boolean, symbolic
 from esm_constructs.model.source import Source
 from esm_constructs.model.table import Table, table_arn
-from esm_constructs.model.unknown import CannotTell, Unknown, keeps_its_shape, known
+from esm_constructs.model.unknown import CannotTell, Unknown, is_known, keeps_its_shape, known
 from esm_constructs.rules.engine import Problem, Severity, listing, rule, separately
 
 
@@ -109,17 +110,22 @@ def _secrets(mapping: Mapping) -> Iterator[Need]:
     of_cluster = mapping.uris(*matrix.SECRET_LOGINS, matrix.ROOT_CERTIFICATE)
     of_registry = [entry.uri for entry in mapping.registry_access]
     for arn in filter(None, dict.fromkeys(of_cluster + of_registry)):
-        # A secret may be named without the suffix that its real ARN has.
-        whole = f"{arn}-{Unknown.GENERATED.of('suffix')}"
-        yield Need(
-            needs.SECRET, (arn, whole), severity=None if arn in of_cluster else Severity.WARNING
-        )
+        severity = None if arn in of_cluster else Severity.WARNING
+        yield Need(needs.SECRET, (arn, *_with_suffix(arn)), severity=severity)
         with suppress(CannotTell):
             secret = mapping.deployment.require(Resource, arn, mapping)
             if key := _customer_key(secret, secret.read(symbolic, "KmsKeyId")):
                 yield Need(needs.DECRYPT, (key,), severity=Severity.WARNING)
     if ":glue:" in (mapping.read(symbolic, *mapping.registry, "SchemaRegistryURI") or ""):
         yield Need(needs.GLUE_REGISTRY, severity=Severity.WARNING)
+
+
+def _with_suffix(arn: str) -> Iterator[str]:
+    """IAM sees a secret's real ARN, which ends in six characters that a mapping may leave out."""
+    yield f"{arn}-{Unknown.SEGMENT.of('suffix')}"
+    name = arn.rpartition(":")[2]
+    if is_known(name) and not re.search(r"-[A-Za-z0-9]{6}$", name):  # It has surely left them out.
+        yield f"{arn}-??????"
 
 
 def _customer_key(user: Resource, key: str | None) -> str | None:

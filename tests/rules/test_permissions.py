@@ -103,11 +103,22 @@ def test_a_table_is_not_its_stream():
     assert verdict("dynamodb", Role=role(allow("dynamodb:*", stream))) == "allowed"
 
 
-def test_a_secret_may_be_named_without_its_suffix():
-    partial = SECRET.removesuffix("-AbCdEf")
-    login, policy = access(BASIC_AUTH=partial), role(allow(list(needs.SECRET), f"{partial}-*"))
-    assert verdict("kafka", login, Role=policy) == "allowed"
-    assert verdict("kafka", access(BASIC_AUTH=f"{partial}2"), Role=policy) == "error"
+@pytest.mark.parametrize(
+    ("named", "granted", "expected"),
+    [
+        ("", "-*", "allowed"),
+        ("", "-??????", "allowed"),
+        ("", "-AbCdEf", "cannot tell"),
+        ("2", "-*", "error"),
+        ("-AbCdEf", "-??????", "allowed"),
+        ("-AbCdEf", "-GhIjKl", "error"),
+        ("-backup", "-backup-??????", "cannot tell"),
+    ],
+)
+def test_a_secret_may_be_named_without_its_suffix(named, granted, expected):
+    stem = SECRET.removesuffix("-AbCdEf")
+    policy = role(allow(list(needs.SECRET), stem + granted))
+    assert verdict("kafka", access(BASIC_AUTH=stem + named), Role=policy) == expected
 
 
 def test_iam_login_is_only_a_warning_because_it_fails_after_deploy():
