@@ -74,3 +74,15 @@ def test_1000_runtimes_leave_nothing_behind():
     for number in range(1_000):
         cycle(number)
     assert state() == before
+
+
+def test_a_run_puts_back_the_pace_of_the_garbage_collector():
+    usual = gc.get_threshold()
+    gc.set_threshold(123, *usual[1:])
+    try:
+        with Runtime.load(sqs_template(fn={"code": CODE})) as runtime:
+            runtime.queue("Queue").send("0")
+            runtime.run_until_idle()
+            assert gc.get_threshold() == (123, *usual[1:])
+    finally:
+        gc.set_threshold(*usual)

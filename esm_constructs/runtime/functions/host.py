@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 import tempfile
 import threading
@@ -21,6 +22,19 @@ from esm_constructs.runtime.identifiers import Identifiers
 
 _PROCESS = threading.Lock()
 """Workspaces are process-wide, so runtimes on different threads take turns."""
+
+_YOUNG_OBJECTS = 20_000
+
+
+@contextmanager
+def _collecting_seldom() -> Iterator[None]:
+    """A run's history is not garbage, but at Python's own pace the collector keeps rereading it."""
+    young, *older = gc.get_threshold()
+    gc.set_threshold(young and max(young, _YOUNG_OBJECTS), *older)  # 0 means never.
+    try:
+        yield
+    finally:
+        gc.set_threshold(young, *older)
 
 
 class Host:
@@ -53,7 +67,7 @@ class Host:
                     self._board.switch(self.outer)
 
     def run(self, until_ms: int | None) -> None:
-        with self._hosting():
+        with self._hosting(), _collecting_seldom():
             self.relay.run(until_ms)
 
     def enter(self, environment: Environment) -> None:
