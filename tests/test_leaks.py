@@ -11,6 +11,7 @@ from pathlib import Path
 
 import boto3
 import botocore.client
+import pytest
 
 from esm_constructs.runtime import LiveRuntime, Runtime
 from esm_constructs.runtime.blueprint import Shelf
@@ -76,13 +77,16 @@ def test_1000_runtimes_leave_nothing_behind():
     assert state() == before
 
 
-def test_a_run_puts_back_the_pace_of_the_garbage_collector():
-    usual = gc.get_threshold()
-    gc.set_threshold(123, *usual[1:])
+@pytest.mark.parametrize(("before", "during"), [(123, 20_000), (50_000, 50_000), (0, 0)])
+def test_a_run_slows_the_garbage_collector_and_puts_its_pace_back(before, during):
+    usual, seen = gc.get_threshold(), []
+    handlers = {"Fn": lambda event, context: seen.append(gc.get_threshold()[0])}
+    gc.set_threshold(before, *usual[1:])
     try:
-        with Runtime.load(sqs_template(fn={"code": CODE})) as runtime:
+        with Runtime.load(sqs_template(), handlers=handlers) as runtime:
             runtime.queue("Queue").send("0")
             runtime.run_until_idle()
-            assert gc.get_threshold() == (123, *usual[1:])
+            assert seen == [during]
+            assert gc.get_threshold() == (before, *usual[1:])
     finally:
         gc.set_threshold(*usual)
